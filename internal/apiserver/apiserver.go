@@ -1,0 +1,128 @@
+// Package apiserver is the component that runs kube-apiserver.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// Name is the component's name.
+const Name = "apiserver"
+
+// Server is a configured kube-apiserver.
+type Server struct {
+	PKI pki.Store
+	// LoopbackOnly is set when it advertises a loopback address.
+	LoopbackOnly bool
+	// Settings are the flags that master's own settings imply.
+	Settings config.Args
+	// Args are the user's flags.
+	Args config.Args
+}
+
+// Verify reports the mistakes in the flags.
+func (s *Server) Verify(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	_, err := s.options(ctx)
+	return err
+}
+
+func (s *Server) options(ctx context.Context) (options.CompletedOptions, error) {
+	var opts *options.ServerRunOptions
+	err := flags.Serially(func() error {
+		opts = options.NewServerRunOptions()
+		sections := opts.Flags()
+		return errors.Join(
+			flags.RefuseLogging(sections, s.Args),
+			flags.Refuse(s.Args.Only("permit-port-sharing", "permit-address-sharing"), "master opens the port itself"),
+			flags.Set(flags.Join(sections), s.Flags()))
+	})
+	if err != nil {
+		return options.CompletedOptions{}, err
+	}
+	completed, err := opts.Complete(ctx)
+	if err != nil {
+		return completed, err
+	}
+	return completed, errors.Join(completed.Validate()...)
+}
+
+// Run is one attempt.
+func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt) error {
+	opts, err := s.options(ctx)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	datastore, err := dialDatastore(opts.Etcd.StorageConfig)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	defer datastore.close()
+	if err := attempt.Await(ctx, datastore.check); err != nil {
+		return err
+	}
+
+	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
+	if err != nil {
+		return err
+	}
+	defer socket.sever()
+	opts.SecureServing.Listener = socket
+
+	// The name is unique in the process, so even an attempt that hangs must give it up.
+	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
+		return err
+	}
+	releaseName := sync.OnceFunc(opts.InformerName.Release)
+	context.AfterFunc(ctx, releaseName)
+	defer releaseName()
+
+	return serve(ctx, opts, attempt)
+}
+
+// serve takes the steps of upstream's app.Run, with the fence added between them.
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt) error {
+	cfg, err := app.NewConfig(opts)
+	if err != nil {
+		return err
+	}
+	loopback := cfg.Aggregator.GenericConfig.LoopbackClientConfig
+	self, err := kubernetes.NewForConfig(loopback)
+	if err != nil {
+		return err
+	}
+	fence := newTermFence(self)
+	fence.install(&cfg.Aggregator.GenericConfig.Config)
+
+	completed, err := cfg.Complete()
+	if err != nil {
+		return err
+	}
+	chain, err := app.CreateServerChain(completed)
+	if err != nil {
+		return err
+	}
+	prepared, err := chain.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return component.Parallel(ctx, prepared.Run, fence.run, func(ctx context.Context) error {
+		if err := reportReady(ctx, attempt, self); err != nil {
+			return err
+		}
+		return grantKubeletAccess(ctx, loopback)
+	})
+}

@@ -1,0 +1,96 @@
+package apiserver
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/config"
+)
+
+// kubeletClient is the user as which the API server calls kubelets.
+const kubeletClient = "system:master:kubelet-client"
+
+const frontProxyClient = "front-proxy-client"
+
+// Leaf names with a dot cannot collide with a component's.
+const (
+	kubeletClientLeaf = "apiserver.kubelet-client"
+	frontProxyLeaf    = "apiserver.front-proxy-client"
+)
+
+// Leaves are the API server's certificates, serving the given hosts.
+func Leaves(hosts []string) []pki.Leaf {
+	return []pki.Leaf{
+		{Name: Name, Authority: pki.ServingCA, User: "kube-apiserver", Hosts: hosts},
+		{Name: kubeletClientLeaf, Authority: pki.ClientCA, User: kubeletClient},
+		{Name: frontProxyLeaf, Authority: pki.FrontProxyCA, User: frontProxyClient},
+	}
+}
+
+// Flags returns the API server's final flags.
+func (s *Server) Flags() config.Args {
+	store := s.PKI
+	defaults := flags.Defaults(
+		"tls-cert-file", store.LeafFile(Name),
+		"tls-private-key-file", store.LeafFile(Name),
+		"client-ca-file", store.CACert(pki.ClientCA),
+		"authorization-mode", "Node,RBAC",
+		"enable-admission-plugins", "NodeRestriction",
+		"enable-bootstrap-token-auth", "true",
+		"allow-privileged", "true",
+		"encryption-provider-config", store.EncryptionConfig(),
+		// Not an address, so that tokens outlive a change of address.
+		"service-account-issuer", "https://kubernetes.default.svc.cluster.local",
+		"service-account-key-file", store.ServiceAccountKey(),
+		"service-account-signing-key-file", store.ServiceAccountKey(),
+		"kubelet-certificate-authority", store.CACert(pki.KubeletServingCA),
+		"kubelet-client-certificate", store.LeafFile(kubeletClientLeaf),
+		"kubelet-client-key", store.LeafFile(kubeletClientLeaf),
+		"kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname",
+		"proxy-client-cert-file", store.LeafFile(frontProxyLeaf),
+		"proxy-client-key-file", store.LeafFile(frontProxyLeaf),
+		"requestheader-client-ca-file", store.CACert(pki.FrontProxyCA),
+		"requestheader-allowed-names", frontProxyClient,
+		"requestheader-username-headers", "X-Remote-User",
+		"requestheader-group-headers", "X-Remote-Group",
+		"requestheader-extra-headers-prefix", "X-Remote-Extra-",
+		"profiling", "false",
+		// Without it, an open watch holds up a shutdown for a minute.
+		"shutdown-watch-termination-grace-period", "1s",
+	)
+	if s.LoopbackOnly {
+		// Endpoints refuse a loopback address.
+		defaults = append(defaults, flags.Defaults("endpoint-reconciler-type", "none")...)
+	}
+	defaults = defaults.Without(s.displacedDefaults()...)
+
+	// Adding a plugin or a key must not take ours away.
+	kept := defaults.Only("enable-admission-plugins", "service-account-key-file")
+	return defaults.Override(s.Settings).Override(slices.Concat(keptBeside(kept, s.Args), s.Args))
+}
+
+// keptBeside returns those of defaults whose flag the user has set too.
+func keptBeside(defaults, user config.Args) config.Args {
+	return slices.DeleteFunc(defaults, func(arg config.Arg) bool { return len(user.Only(arg.Name)) == 0 })
+}
+
+// displacedDefaults names the defaults that upstream refuses beside one of the
+// user's flags.
+func (s *Server) displacedDefaults() []string {
+	var names []string
+	for _, arg := range s.Args {
+		switch arg.Name {
+		case "authorization-config":
+			names = append(names, "authorization-mode")
+		case "service-account-signing-endpoint":
+			names = append(names, "service-account-key-file", "service-account-signing-key-file")
+		case "disable-admission-plugins":
+			if slices.Contains(strings.Split(arg.Value, ","), "NodeRestriction") {
+				names = append(names, "enable-admission-plugins")
+			}
+		}
+	}
+	return names
+}

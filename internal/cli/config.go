@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/logging"
+	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/shell"
+	"github.com/master/master/internal/upstream/globals"
+	"github.com/master/master/pkg/config"
+)
+
+func (a *app) configCommand() *cobra.Command {
+	return group("config", "Check a configuration, or see what it comes to",
+		"  master config validate --config master.yaml", a.configViewCommand(), a.configValidateCommand())
+}
+
+// resolve does for an offline command what `start` does before it takes the directory.
+func (a *app) resolve(command *cobra.Command, flags *configFlags, components []string, dir datadir.Dir) (*plane.Plane, error) {
+	cfg, err := flags.load(components)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	if err := logging.New(command.ErrOrStderr(), config.Default().Logging).Capture(); err != nil {
+		return nil, err
+	}
+	resolved, err := plane.Resolve(cfg, dir, a.extensions)
+	if err == nil {
+		err = globals.Apply(resolved.Globals)
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	for _, notice := range resolved.Notices {
+		fmt.Fprintln(command.ErrOrStderr(), "Note:", notice)
+	}
+	return resolved, nil
+}
+
+// componentView is a component in `config view`.
+type componentView struct {
+	Name  string      `json:"name"`
+	Flags config.Args `json:"flags"`
+}
+
+type configView struct {
+	// Process holds the flags that apply to every component.
+	Process    config.Args     `json:"process"`
+	Components []componentView `json:"components"`
+}
+
+func (a *app) configViewCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "view [COMPONENT...]",
+		Short:   "Print each component's final flags, and where each value came from",
+		Long:    "Print the flags that `master start` would give each component, for the same arguments.",
+		Example: "  master config view --config master.yaml --scheduler-arg kube-api-qps=100",
+	}
+	format := addOutputFlag(command)
+	flags := addConfigFlags(command.Flags())
+	command.RunE = func(command *cobra.Command, components []string) error {
+		resolved, err := a.resolve(command, flags, components, a.dir)
+		if err != nil {
+			return err
+		}
+		cfg := resolved.Config
+		view := configView{Process: append(config.Args{
+			{Name: "v", Value: fmt.Sprint(cfg.Logging.Verbosity), Origin: cfg.Origin("logging.verbosity")},
+			{Name: "logging-format", Value: cfg.Logging.Format, Origin: cfg.Origin("logging.format")},
+		}, resolved.Globals...)}
+		var mistakes []error
+		for _, part := range resolved.Parts {
+			settings, _, err := part.Describe()
+			if err != nil {
+				mistakes = append(mistakes, usagef("%s: %w", part.Name, err))
+			}
+			view.Components = append(view.Components, componentView{part.Name, settings})
+		}
+		return errors.Join(append(mistakes, printAs(command.OutOrStdout(), *format, view, printView))...)
+	}
+	return command
+}
+
+func printView(out io.Writer, view configView) {
+	for _, component := range append([]componentView{{"process", view.Process}}, view.Components...) {
+		fmt.Fprintf(out, "%s:\n", component.Name)
+		for _, arg := range component.Flags {
+			fmt.Fprintf(out, "  %s  # %s\n", shell.Join(arg.String()), arg.Origin)
+		}
+	}
+}
+
+func (a *app) configValidateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "validate [COMPONENT...]",
+		Short: "Find the mistakes that would refuse a start or put a component in Backoff",
+		Long: `Check the arguments that "master start" would be given, with upstream's own flag
+parsing and validation. It needs no cluster and leaves the data directory alone.`,
+		Example: "  master config validate --config master.yaml",
+	}
+	flags := addConfigFlags(command.Flags())
+	command.RunE = func(command *cobra.Command, components []string) error {
+		// Upstream's validation reads keys, so it gets throwaway ones.
+		scratch, err := os.MkdirTemp("", "master-validate-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(scratch)
+		lock, err := datadir.Dir(scratch).Lock()
+		if err != nil {
+			return err
+		}
+		defer lock.Release()
+		resolved, err := a.resolve(command, flags, components, datadir.Dir(scratch))
+		if err != nil {
+			return err
+		}
+		if err := resolved.Provision(); err != nil {
+			return err
+		}
+		if err := resolved.Verify(command.Context()); err != nil {
+			return usageError{err}
+		}
+		fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/pflag"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/simnodes"
+	"github.com/master/master/pkg/config"
+)
+
+// configFlags are the flags that describe a process. `start` and `config` share
+// them, so that any start command can be viewed or validated first.
+type configFlags struct {
+	set  *pflag.FlagSet
+	file string
+	// overrides apply the flags that were given to a configuration read from the file.
+	overrides []func(*config.Config) error
+}
+
+func addConfigFlags(set *pflag.FlagSet) *configFlags {
+	f := &configFlags{set: set}
+	set.SortFlags = false
+	set.StringVar(&f.file, "config", "", "a MasterConfig `file`; flags override it")
+
+	bind(f, set.StringVar, "bind-address", "bindAddress", "the `IP` to listen on", func(c *config.Config) *string { return &c.BindAddress })
+	bind(f, set.IntVar, "secure-port", "securePort", "the API server's `port`", func(c *config.Config) *int { return &c.SecurePort })
+	bind(f, set.IntVar, "status-port", "statusPort", "the `port` for health and metrics", func(c *config.Config) *int { return &c.StatusPort })
+	bind(f, set.StringVar, "advertise-address", "advertiseAddress", "the `IP` at which the cluster reaches this API server (default: the bind address, or that of the default route)",
+		func(c *config.Config) *string { return &c.AdvertiseAddress })
+	bind(f, set.StringVar, "endpoint", "endpoint", "the cluster's `HOST[:PORT]` in files made for other hosts (default: the advertised address)",
+		func(c *config.Config) *string { return &c.Endpoint })
+	bind(f, set.StringSliceVar, "tls-san", "tlsSANs", "a further `name` or IP for the serving certificate (repeatable)", func(c *config.Config) *[]string { return &c.TLSSANs })
+
+	f.path("kubeconfig", "kubeconfig", "use the API server in this `file`, and run none", func(c *config.Config) *config.Path { return &c.Kubeconfig })
+	bind(f, set.StringSliceVar, "etcd-servers", "etcd.servers", "use the etcd at these `URLs`, and run none", func(c *config.Config) *[]string { return &c.Etcd.Servers })
+	f.path("etcd-cafile", "etcd.caFile", "the CA `file` that verifies --etcd-servers", func(c *config.Config) *config.Path { return &c.Etcd.CAFile })
+	f.path("etcd-certfile", "etcd.certFile", "the client certificate `file` for --etcd-servers", func(c *config.Config) *config.Path { return &c.Etcd.CertFile })
+	f.path("etcd-keyfile", "etcd.keyFile", "that certificate's key `file`", func(c *config.Config) *config.Path { return &c.Etcd.KeyFile })
+
+	f.args("apiserver", "kube-apiserver", func(c *config.Config) *config.Args { return &c.APIServer.Args })
+	f.args("controllers", "kube-controller-manager", func(c *config.Config) *config.Args { return &c.Controllers.Args })
+	f.args("scheduler", "kube-scheduler", func(c *config.Config) *config.Args { return &c.Scheduler.Args })
+	f.args("etcd", "etcd", func(c *config.Config) *config.Args { return &c.Etcd.Args })
+	f.addFeatureGates()
+
+	bind(f, set.IntVar, "simulated-nodes", "simulatedNodes.count", "run `N` nodes whose pods turn Running without containers", func(c *config.Config) *int { return &c.SimulatedNodes.Count })
+	bind(f, set.BoolVar, "allow-real-nodes", "simulatedNodes.allowRealNodes", "allow simulated nodes in a cluster that has real ones", func(c *config.Config) *bool { return &c.SimulatedNodes.AllowRealNodes })
+	f.override("simulated-nodes", "simulatedNodes.count", func(c *config.Config) error {
+		if c.SimulatedNodes.Count > 0 {
+			include(c, simnodes.Name)
+		}
+		return nil
+	})
+
+	// After the flags that imply a component, so that these have the last word.
+	f.addSelection()
+
+	bind(f, set.StringVar, "log-format", "logging.format", "the log's `format`: text or json", func(c *config.Config) *string { return &c.Logging.Format })
+	bind(f, func(value *int, name string, initial int, usage string) {
+		set.IntVarP(value, name, "v", initial, usage)
+	},
+		"v", "logging.verbosity", "also show upstream's own log, up to this `level` (1 to 7)", func(c *config.Config) *int { return &c.Logging.Verbosity })
+	set.Lookup("v").NoOptDefVal = "1"
+	return f
+}
+
+// override runs apply if the flag was given, and records the field's origin.
+func (f *configFlags) override(flag, field string, apply func(*config.Config) error) {
+	f.overrides = append(f.overrides, func(cfg *config.Config) error {
+		if !f.set.Changed(flag) {
+			return nil
+		}
+		cfg.SetOrigin(field, config.OriginCommandLine)
+		return apply(cfg)
+	})
+}
+
+// bind declares a flag that replaces one field.
+func bind[T any](f *configFlags, declare func(*T, string, T, string), flag, field, usage string, target func(*config.Config) *T) {
+	value := new(T)
+	declare(value, flag, *target(config.Default()), usage)
+	f.override(flag, field, func(cfg *config.Config) error {
+		*target(cfg) = *value
+		return nil
+	})
+}
+
+func (f *configFlags) path(flag, field, usage string, target func(*config.Config) *config.Path) {
+	value := f.set.String(flag, "", usage)
+	f.override(flag, field, func(cfg *config.Config) error {
+		if *value == "" {
+			return errors.New("--" + flag + " is empty; name a file")
+		}
+		absolute, err := filepath.Abs(*value)
+		*target(cfg) = config.Path(absolute)
+		return err
+	})
+}
+
+func (f *configFlags) args(section, program string, target func(*config.Config) *config.Args) {
+	flag := section + "-arg"
+	texts := f.set.StringArray(flag, nil, "a flag of "+program+", as `NAME=VALUE` (repeatable)")
+	f.override(flag, section, func(cfg *config.Config) error {
+		var args config.Args
+		for _, text := range *texts {
+			arg, err := config.ParseArg(text, config.OriginCommandLine)
+			if err != nil {
+				return usagef("--%s: %w", flag, err)
+			}
+			args = append(args, arg)
+		}
+		*target(cfg) = target(cfg).Override(args)
+		return nil
+	})
+}
+
+func (f *configFlags) addFeatureGates() {
+	var gates map[string]bool
+	f.set.Var(cliflag.NewMapStringBool(&gates), "feature-gates", "Kubernetes feature gates for every component, as `NAME=BOOL,...`")
+	f.override("feature-gates", "featureGates", func(cfg *config.Config) error {
+		if cfg.FeatureGates == nil {
+			cfg.FeatureGates = map[string]bool{}
+		}
+		maps.Copy(cfg.FeatureGates, gates)
+		for gate := range gates {
+			cfg.SetOrigin("featureGates."+gate, config.OriginCommandLine)
+		}
+		return nil
+	})
+}
+
+func (f *configFlags) addSelection() {
+	with := f.set.StringSlice("with", nil, "also run this `component` (repeatable)")
+	without := f.set.StringSlice("without", nil, "do not run this `component` (repeatable)")
+	f.override("with", "with", func(cfg *config.Config) error {
+		include(cfg, *with...)
+		return nil
+	})
+	f.override("without", "without", func(cfg *config.Config) error {
+		cfg.With = slices.Concat(remove(cfg, cfg.With, *without), *with)
+		cfg.Without = append(cfg.Without, *without...)
+		return nil
+	})
+}
+
+func include(cfg *config.Config, names ...string) {
+	cfg.With, cfg.Without = append(cfg.With, names...), remove(cfg, cfg.Without, names)
+}
+
+func remove(cfg *config.Config, names, unwanted []string) []string {
+	unwanted = plane.ExpandNames(cfg, unwanted)
+	return slices.DeleteFunc(plane.ExpandNames(cfg, names), func(name string) bool { return slices.Contains(unwanted, name) })
+}
+
+// load reads the file afresh and lays the command line over it.
+func (f *configFlags) load(components []string) (*config.Config, error) {
+	cfg := config.Default()
+	if f.set.Changed("config") {
+		var err error
+		if cfg, err = config.Load(f.file); err != nil {
+			return nil, err
+		}
+	}
+	// -v may stand alone, so pflag takes the level in `-v 2` for an argument.
+	if i := slices.IndexFunc(components, isNumber); i >= 0 && f.set.Changed("v") {
+		if err := f.set.Set("v", components[i]); err != nil {
+			return nil, err
+		}
+		components = slices.Delete(slices.Clone(components), i, i+1)
+	}
+	if len(components) > 0 {
+		cfg.Components, cfg.With, cfg.Without = components, nil, nil
+		cfg.SetOrigin("components", config.OriginCommandLine)
+	}
+	for _, override := range f.overrides {
+		if err := override(cfg); err != nil {
+			return nil, err
+		}
+	}
+	return cfg, nil
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.Atoi(text)
+	return err == nil
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+
+	"github.com/spf13/cobra"
+
+	"github.com/master/master/internal/pki"
+)
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "kubeconfig USER",
+		Short: "Print a kubeconfig with a new client certificate",
+		Long: `Print a self-contained kubeconfig for USER. It grants nothing by itself: bind the user
+or a group with RBAC. Kubernetes cannot revoke a certificate, so keep its life short.`,
+		Example: "  master kubeconfig ada --group developers --valid-for 720h > ada.kubeconfig",
+		Args:    exactly("USER"),
+	}
+	groups := command.Flags().StringArray("group", nil, "a `group` of the user (repeatable)")
+	lifetime := command.Flags().Duration("valid-for", pki.DefaultLifetime, "how long the certificate is valid")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		user := args[0]
+		if user == "" || *lifetime <= 0 {
+			return usagef("USER must not be empty, and --valid-for must be above zero")
+		}
+		store, endpoint, err := a.issuer(command)
+		if err != nil {
+			return err
+		}
+		credential, err := store.Issue(pki.Leaf{Authority: pki.ClientCA, User: user, Groups: *groups, Lifetime: *lifetime})
+		if err != nil {
+			return err
+		}
+		kubeconfig, err := store.PortableKubeconfig(endpoint, user, credential)
+		if err != nil {
+			return err
+		}
+		_, err = command.OutOrStdout().Write(kubeconfig)
+		return err
+	}
+	return command
+}
+
+// issuer returns the cluster's keys and URL, for a command that makes files for
+// another host. It warns when no other host could use them.
+func (a *app) issuer(command *cobra.Command) (store pki.Store, endpoint string, err error) {
+	metadata, err := a.dir.ReadMetadata()
+	if err != nil {
+		return "", "", err
+	}
+	if !metadata.HasClusterKeys {
+		return "", "", fmt.Errorf("%s holds no cluster's keys; run this where the API server runs, after its first start, or name its directory with --data-dir", a.dir)
+	}
+	if parsed, err := url.Parse(metadata.Endpoint); err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()) {
+		fmt.Fprintf(command.ErrOrStderr(), "Note: the cluster's address, %s, works on this host only. For others, start master with --bind-address or --endpoint.\n", metadata.Endpoint)
+	}
+	return pki.Store(a.dir.PKI()), metadata.Endpoint, nil
+}

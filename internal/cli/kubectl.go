@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	basecli "k8s.io/component-base/cli"
+	"k8s.io/component-base/logs"
+	kubectl "k8s.io/kubectl/pkg/cmd"
+	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
+
+	"github.com/master/master/internal/datadir"
+)
+
+func (a *app) kubectlCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "kubectl [ARGUMENT...]",
+		Short: "Run kubectl against this cluster",
+		Long:  "Run the built-in kubectl as this cluster's administrator. $KUBECONFIG is ignored; --kubeconfig is not.",
+		Example: `  master kubectl get pods -A
+  master kubectl --data-dir ./trial get nodes`,
+		DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			named, args := takeDataDir(args)
+			dir, err := datadir.Find(named)
+			if err != nil {
+				return err
+			}
+			kubeconfig, err := clusterKubeconfig(dir)
+			if err != nil && needsCluster(args) {
+				return err
+			}
+			// Through the environment, so that plugins get it too.
+			if err := os.Setenv("KUBECONFIG", escapeFromPathList(kubeconfig)); err != nil {
+				return err
+			}
+			// kubectl reads its arguments from here, and exits by itself on an error.
+			os.Args = append([]string{"kubectl"}, args...)
+			_, _ = logs.GlogSetter(kubectl.GetLogVerbosity(os.Args)) // kubectl reports a bad level
+			kubectlutil.CheckErr(basecli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
+			return nil
+		},
+	}
+}
+
+// takeDataDir removes master's own flag from kubectl's arguments.
+func takeDataDir(args []string) (dir string, rest []string) {
+	for i := 0; i < len(args); i++ {
+		value, inline := strings.CutPrefix(args[i], "--data-dir=")
+		switch {
+		case args[i] == "--":
+			return dir, append(rest, args[i:]...)
+		case inline:
+			dir = value
+		case args[i] == "--data-dir" && i+1 < len(args):
+			i++
+			dir = args[i]
+		default:
+			rest = append(rest, args[i])
+		}
+	}
+	return dir, rest
+}
+
+// clusterKubeconfig returns the path even with an error, so that kubectl never
+// falls back to another cluster.
+func clusterKubeconfig(dir datadir.Dir) (string, error) {
+	metadata, err := dir.ReadMetadata()
+	path := cmp.Or(metadata.Kubeconfig, dir.AdminKubeconfig())
+	if err != nil {
+		return path, err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return path, fmt.Errorf("there is no cluster in %s; run `master start`, or name its directory with --data-dir", dir)
+	}
+	return path, nil
+}
+
+func needsCluster(args []string) bool {
+	return len(args) > 0 && !slices.ContainsFunc(args, func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return slices.Contains([]string{"--kubeconfig", "--server", "-h", "--help", "help", "options", "completion", "kustomize", "--client", "--dry-run"}, name)
+	})
+}
+
+// escapeFromPathList copes with a colon in a path, at which KUBECONFIG would be
+// split, by naming the open file instead.
+func escapeFromPathList(path string) string {
+	if !strings.ContainsRune(path, os.PathListSeparator) {
+		return path
+	}
+	descriptor, err := syscall.Open(path, syscall.O_RDONLY, 0)
+	if err != nil {
+		return path
+	}
+	return fmt.Sprintf("/dev/fd/%d", descriptor)
+}

@@ -1,0 +1,117 @@
+// Package cli is master's command line, with one file for each command.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/signals"
+	"github.com/master/master/pkg/start"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError is a mistake in the command line or the configuration.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, values ...any) error { return usageError{fmt.Errorf(format, values...)} }
+
+// app is what the commands share.
+type app struct {
+	extensions  plane.Extensions
+	dataDirFlag string
+	dir         datadir.Dir
+	// understood is set once the command line has been parsed and checked.
+	understood bool
+}
+
+// Main runs the command in os.Args and returns its exit code.
+func Main(extensions plane.Extensions) int {
+	a := &app{extensions: extensions}
+	command, err := a.root().ExecuteC()
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "master:", err)
+	if !a.understood {
+		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
+		return exitUsage
+	}
+	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, start.ErrInvalidConfig) {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func (a *app) root() *cobra.Command {
+	startCommand := a.startCommand()
+	root := &cobra.Command{
+		Use:   "master",
+		Short: "A whole Kubernetes control plane in one process",
+		Example: `  master start --simulated-nodes 3
+  master kubectl get nodes`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+			if command != startCommand {
+				signals.Release()
+			}
+			if err := command.ValidateRequiredFlags(); err != nil {
+				return err
+			}
+			a.understood = true
+			a.dir, err = datadir.Find(a.dataDirFlag)
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&a.dataDirFlag, "data-dir", "",
+		"the process's data `directory` (default $MASTER_DATA_DIR, else /var/lib/master for root, else $XDG_DATA_HOME/master)")
+	root.AddCommand(
+		startCommand,
+		a.statusCommand(),
+		a.waitCommand(),
+		a.restartCommand(),
+		a.configCommand(),
+		a.kubectlCommand(),
+		a.kubeconfigCommand(),
+		versionCommand(),
+	)
+	return root
+}
+
+func (a *app) client() control.Client { return control.Client{Dir: a.dir} }
+
+// group returns a command that only holds others. Left to cobra, a mistyped
+// subcommand would print the help and succeed.
+func group(name, summary, example string, commands ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: summary, Example: example, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(commands...)
+	return command
+}
+
+// exactly requires the named arguments.
+func exactly(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/master/master/internal/shell"
+	"github.com/master/master/internal/signals"
+	"github.com/master/master/pkg/config"
+	"github.com/master/master/pkg/start"
+)
+
+func (a *app) startCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "start [COMPONENT...]",
+		Short: "Run the control plane, or the named components of it",
+		Long: `Run the control plane until SIGINT or SIGTERM. SIGHUP rereads the configuration.
+
+Without names it runs etcd, apiserver, controllers and scheduler.
+"api" is short for "etcd apiserver".`,
+		Example: `  master start --simulated-nodes 3
+  master start --config master.yaml --bind-address 0.0.0.0
+  master start scheduler --kubeconfig scheduler.kubeconfig`,
+	}
+	flags := addConfigFlags(command.Flags())
+	command.RunE = func(command *cobra.Command, components []string) error {
+		// A closed log pipe, as after Ctrl-C on `master start | tee`, must not cut the shutdown short.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		ctx, stop := context.WithCancel(command.Context())
+		var watching sync.WaitGroup
+		defer watching.Wait()
+		defer stop()
+		watching.Go(func() {
+			select {
+			case <-signals.Stop:
+				stop()
+			case <-ctx.Done():
+			}
+		})
+		return start.Run(ctx, start.Options{
+			DataDir:          string(a.dir),
+			Config:           func() (*config.Config, error) { return flags.load(components) },
+			Reload:           signals.Hangup,
+			Components:       a.extensions.Components,
+			SchedulerPlugins: a.extensions.SchedulerPlugins,
+			OnReady: func() {
+				if cfg, err := flags.load(components); err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text" {
+					a.suggestTrial(command.OutOrStdout())
+				}
+			},
+		})
+	}
+	return command
+}
+
+// suggestTrial tells someone who runs simulated nodes what to type next.
+func (a *app) suggestTrial(out io.Writer) {
+	fmt.Fprintf(out, `
+The control plane is ready. In another terminal:
+
+  export MASTER_DATA_DIR=%[1]s
+  %[2]s kubectl create deployment web --image=nginx --replicas=3
+  %[2]s kubectl get pods -o wide
+  %[2]s status
+
+Ctrl-C stops it, and the next start finds everything as it was.
+
+`, shell.Join(string(a.dir)), shell.Join(os.Args[0]))
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/supervisor"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "Show each component's state, Lease and last error",
+		Example: `  master status
+  master status -o json`,
+		Args: exactly(),
+	}
+	format := addOutputFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		report, err := a.client().Status(command.Context())
+		if err != nil {
+			return err
+		}
+		return printAs(command.OutOrStdout(), *format, report, printReport)
+	}
+	return command
+}
+
+func printReport(out io.Writer, report control.Report) {
+	fmt.Fprintln(out, "COMPONENT\tSTATE\tFOR\tRESTARTS\tLEASE\tHOLDER")
+	var notes []string
+	for _, status := range report.Components {
+		lease, holder := "-", "-"
+		if status.Lease != nil {
+			lease, holder = status.Lease.Namespace+"/"+status.Lease.Name, cmp.Or(status.Lease.Holder, "-")
+		}
+		fmt.Fprintf(out, "%s\t%s\t%s\t%d\t%s\t%s\n", status.Name, status.State, duration.HumanDuration(time.Since(status.Since)), status.Restarts, lease, holder)
+		if note := explain(status); note != "" {
+			notes = append(notes, status.Name+": "+note)
+		}
+	}
+	for _, note := range append(notes, report.Problems...) {
+		fmt.Fprintf(out, "\n%s\n", strings.ReplaceAll(note, "\n", "\n  "))
+	}
+}
+
+// explain says what there is to know beyond a component's state.
+func explain(status supervisor.Status) string {
+	switch {
+	case status.State == supervisor.Backoff:
+		return fmt.Sprintf("%s (next try in %s)", status.LastError, max(0, time.Until(status.NextRetry)).Round(time.Second))
+	case status.Detail != "":
+		return status.Detail
+	case status.LastError != "":
+		return "last failure: " + status.LastError
+	default:
+		return ""
+	}
+}

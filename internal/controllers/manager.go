@@ -1,0 +1,126 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/controller-manager/pkg/healthz"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	appconfig "k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
+
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/component"
+)
+
+// settleTimeout bounds the wait before the controllers count as running. One
+// informer that cannot sync must not take all the others down.
+const settleTimeout = 15 * time.Second
+
+// informerName guards upstream's one informer name while a context is created.
+var informerName sync.Mutex
+
+// manager runs a set of controllers for one term.
+type manager struct {
+	cfg     *appconfig.CompletedConfig
+	clients clients
+}
+
+// work builds the controllers within the term, because that creates their
+// service accounts.
+func (m manager) work(ctx context.Context, ready func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	shared, err := m.newContext(ctx)
+	if err != nil {
+		return err
+	}
+	controllers, err := m.build(ctx, shared)
+	if err != nil {
+		return fmt.Errorf("building the controllers: %w", err)
+	}
+	shared.InformerFactory.Start(ctx.Done())
+	shared.ObjectOrMetadataInformerFactory.Start(ctx.Done())
+	close(shared.InformersStarted)
+	defer shared.InformerFactory.Shutdown()
+	defer cancel()
+
+	return component.Parallel(ctx,
+		func(ctx context.Context) error {
+			if !app.RunControllers(ctx, shared, controllers, app.ControllerStartJitter, m.cfg.ControllerShutdownTimeout) {
+				return errors.New("some controllers did not stop")
+			}
+			<-ctx.Done()
+			return nil
+		},
+		func(ctx context.Context) error {
+			settle(ctx, shared)
+			ready()
+			return nil
+		})
+}
+
+func (m manager) newContext(ctx context.Context) (app.ControllerContext, error) {
+	informerName.Lock()
+	defer informerName.Unlock()
+	shared, err := app.CreateControllerContext(ctx, m.cfg, m.clients.rootWithoutHealthCheck(), m.clients.each)
+	if err == nil {
+		shared.InformerFactory.InformerName().Release()
+	}
+	return shared, err
+}
+
+func (m manager) build(ctx context.Context, shared app.ControllerContext) ([]app.Controller, error) {
+	descriptors := app.NewControllerDescriptors()
+	// The exported descriptor of this one has no client.
+	tokens := descriptors[names.ServiceAccountTokenController]
+	delete(descriptors, names.ServiceAccountTokenController)
+	controllers, err := app.BuildControllers(ctx, shared, descriptors, nil, healthz.NewMutableHealthzHandler())
+	if err != nil {
+		return nil, err
+	}
+	if shared.IsControllerEnabled(tokens) && shared.ComponentConfig.SAController.ServiceAccountKeyFile != "" {
+		controller, err := newTokenController(ctx, shared, m.clients.root)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", tokens.Name(), err)
+		}
+		controllers = append(controllers, controller)
+	}
+	for i, controller := range controllers {
+		controllers[i] = guarded{controller}
+	}
+	return controllers, nil
+}
+
+// settle waits until a user's first pod would be accepted and acted on.
+func settle(ctx context.Context, shared app.ControllerContext) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	shared.InformerFactory.WaitForCacheSyncWithContext(ctx)
+	if !shared.IsControllerEnabled(app.NewControllerDescriptors()[names.ServiceAccountController]) {
+		return
+	}
+	accounts := shared.InformerFactory.Core().V1().ServiceAccounts().Lister().ServiceAccounts(metav1.NamespaceDefault)
+	_ = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, err := accounts.Get("default")
+		return err == nil, nil
+	})
+}
+
+// guarded fails the attempt when its controller panics or returns early.
+type guarded struct{ app.Controller }
+
+func (g guarded) Run(ctx context.Context) {
+	_ = component.Parallel(ctx, func(ctx context.Context) error {
+		g.Controller.Run(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		return supervisor.Because(supervisor.ReasonReturned, fmt.Errorf("%s stopped by itself", g.Name()))
+	})
+}

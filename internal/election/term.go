@@ -1,0 +1,105 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	// failureRetry is the pause after a failed request, when the retry period is longer.
+	failureRetry = 250 * time.Millisecond
+	// releaseTimeout bounds a release. Without one, the Lease expires.
+	releaseTimeout = time.Second
+)
+
+// term is an elector that holds the Lease.
+type term struct {
+	*Elector
+	holder string
+	lease  *coordinationv1.Lease
+	// deadline counts from when the last successful write was sent, which is
+	// before any other candidate can have seen it.
+	deadline time.Time
+}
+
+// renewUntilLost returns ErrLeaseLost, or nil when ctx ends first.
+func (t *term) renewUntilLost(ctx context.Context) error {
+	pause := t.Config.RetryPeriod.Duration
+	failure := errors.New("the process did not run")
+	for sleep(ctx, min(pause, time.Until(t.deadline))) {
+		began := time.Now()
+		if !began.Before(t.deadline) {
+			return fmt.Errorf("%w: not renewed within %s: %w", ErrLeaseLost, t.Config.RenewDeadline.Duration, failure)
+		}
+		// Half the renew deadline leaves time for a second try after one that hangs.
+		timeout := min(time.Until(t.deadline), t.Config.RenewDeadline.Duration/2)
+		err := t.write(ctx, timeout, func(spec *coordinationv1.LeaseSpec) { spec.RenewTime = ptr.To(metav1.NewMicroTime(began)) })
+		if ctx.Err() != nil {
+			return nil
+		}
+		t.Observer.Renewed(time.Since(began), err)
+		next := began.Add(t.Config.RenewDeadline.Duration)
+		switch {
+		case errors.Is(err, ErrLeaseLost):
+			return err
+		case err != nil:
+			failure, pause = err, min(t.Config.RetryPeriod.Duration, failureRetry)
+		case t.Fence.extend(next):
+			t.deadline, pause = next, t.Config.RetryPeriod.Duration
+		}
+	}
+	return nil
+}
+
+// release frees the Lease in the form that client-go's elector does.
+func (t *term) release(ctx context.Context) {
+	err := t.write(context.WithoutCancel(ctx), releaseTimeout, func(spec *coordinationv1.LeaseSpec) {
+		spec.HolderIdentity, spec.LeaseDurationSeconds, spec.RenewTime = ptr.To(""), ptr.To[int32](1), ptr.To(metav1.NowMicro())
+	})
+	if err == nil {
+		t.Observer.Released()
+	}
+}
+
+// write changes the Lease only if it is still ours: every update carries the
+// resourceVersion of a copy that names us.
+func (t *term) write(ctx context.Context, timeout time.Duration, change func(*coordinationv1.LeaseSpec)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		changed := t.lease.DeepCopy()
+		change(&changed.Spec)
+		current, err := t.Leases.Update(ctx, changed, metav1.UpdateOptions{})
+		conflict := apierrors.IsConflict(err)
+		if conflict {
+			current, err = t.Leases.Get(ctx, changed.Name, metav1.GetOptions{})
+		}
+		switch {
+		case apierrors.IsNotFound(err):
+			return fmt.Errorf("%w: it was deleted", ErrLeaseLost)
+		case err != nil:
+			return err
+		case conflict && holderOf(current) != t.holder:
+			return fmt.Errorf("%w: it is now held by %q", ErrLeaseLost, holderOf(current))
+		}
+		if t.lease = current; !conflict {
+			return nil
+		}
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,122 @@
+// Package etcd is the component that runs the embedded datastore.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/embed"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+
+	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/config"
+)
+
+// Name is the component's name, and its socket's.
+const Name = "etcd"
+
+// Server is the embedded etcd of a data directory.
+type Server struct {
+	Dir    datadir.Dir
+	Member string
+	// Args are the user's flags.
+	Args config.Args
+}
+
+// Run is one attempt.
+func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.Logger) error {
+	socket, err := s.Dir.SocketAddress(Name)
+	if err != nil {
+		return err
+	}
+	cfg, err := s.configure(log, socket)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	if err := attempt.Await(ctx, s.databaseIsFree); err != nil {
+		return err
+	}
+	// From here on the lock is our own, and no excuse for a hang.
+	if err := attempt.Await(ctx, nil); err != nil {
+		return err
+	}
+	var clients clientServers
+	cfg.ServiceRegister = clients.add
+	server, err := embed.StartEtcd(cfg)
+	if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w", s.Dir.Etcd(), err)
+	}
+	defer func() {
+		// Close alone would wait seconds for open watches, and for ever on a
+		// server that never became ready.
+		clients.stop()
+		server.Server.Stop()
+		server.Close()
+	}()
+
+	ready := server.Server.ReadyNotify()
+	for {
+		select {
+		case <-ready:
+			ready = nil
+			attempt.SetHealthCheck(func(ctx context.Context) error {
+				// A serializable read needs no quorum, which a restart would not bring back.
+				_, err := server.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
+				return err
+			})
+			attempt.Running()
+		case <-ctx.Done():
+			return nil
+		case err := <-server.Err():
+			return err
+		case <-server.Server.StopNotify():
+			return errors.New("etcd stopped by itself")
+		}
+	}
+}
+
+// databaseIsFree fails while another holds the database's lock, be it a program
+// or an earlier attempt that is slow to stop. etcd would block on it for ever.
+func (s *Server) databaseIsFree(context.Context) error {
+	path := etcddir.ToBackendFileName(s.Dir.Etcd())
+	database, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer database.Close()
+	if err := syscall.Flock(int(database.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return fmt.Errorf("%s is locked by another user of it: %w", path, err)
+	}
+	return nil
+}
+
+// clientServers are the gRPC servers that etcd starts for its clients.
+type clientServers struct {
+	mu      sync.Mutex
+	servers []*grpc.Server
+}
+
+func (c *clientServers) add(server *grpc.Server) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.servers = append(c.servers, server)
+}
+
+func (c *clientServers) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, server := range c.servers {
+		server.Stop()
+	}
+}

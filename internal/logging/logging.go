@@ -1,0 +1,104 @@
+// Package logging gathers every log in the process into one stream that a
+// person can read: master's own lines, and upstream's warnings and errors under
+// the name of their component, with repeats summarised.
+package logging
+
+import (
+	"context"
+	"flag"
+	"io"
+	"log"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+
+	"github.com/master/master/pkg/config"
+)
+
+// ComponentKey is the attribute that names a line's component.
+const ComponentKey = "component"
+
+// Log is the process's log.
+type Log struct {
+	verbosity int
+	output    slog.Handler
+	repeats   repeats
+}
+
+// New returns a log that writes to out.
+func New(out io.Writer, settings config.Logging) *Log {
+	l := &Log{verbosity: settings.Verbosity, output: &textHandler{out: out}}
+	if settings.Format == "json" {
+		l.output = slog.NewJSONHandler(out, nil)
+	}
+	return l
+}
+
+// Capture sends klog and Go's standard loggers to l, for the life of the process.
+func (l *Log) Capture() error {
+	klogFlags := flag.NewFlagSet("", flag.ContinueOnError)
+	klog.InitFlags(klogFlags)
+	klog.SetLoggerWithOptions(logr.New(&sink{log: l}), klog.ContextualLogger(true), klog.WriteKlogBuffer(l.writeKlogLine))
+	log.SetFlags(0)
+	log.SetOutput(standardWriter{l})
+	return klogFlags.Set("v", strconv.Itoa(l.verbosity))
+}
+
+// Logger returns the logger for master's own messages to the operator. Its Info
+// lines show at every verbosity, unlike those written through klog.
+func (l *Log) Logger() *slog.Logger { return slog.New(&operatorHandler{log: l}) }
+
+// write emits a line, unless it repeats a recent warning or error. Lines with
+// the same identity count as repeats.
+func (l *Log) write(level slog.Level, identity, message string, attrs []slog.Attr) {
+	now := time.Now()
+	if level >= slog.LevelWarn && identity != "" {
+		suppressed, show := l.repeats.admit(identity, now)
+		if !show {
+			return
+		}
+		if suppressed > 0 {
+			attrs = append(attrs, slog.Int("repeats", suppressed))
+		}
+	}
+	record := slog.NewRecord(now, level, message, 0)
+	record.AddAttrs(attrs...)
+	_ = l.output.Handle(context.Background(), record) // there is nowhere left to report it
+}
+
+// operatorHandler passes master's own lines to the log. Groups are flattened.
+type operatorHandler struct {
+	log   *Log
+	attrs []slog.Attr
+}
+
+func (h *operatorHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelInfo || h.log.verbosity > 0
+}
+
+func (h *operatorHandler) Handle(_ context.Context, record slog.Record) error {
+	attrs := append([]slog.Attr(nil), h.attrs...)
+	record.Attrs(func(attr slog.Attr) bool {
+		attrs = append(attrs, attr)
+		return true
+	})
+	var identity strings.Builder
+	identity.WriteString(record.Message)
+	for _, attr := range attrs {
+		if attr.Key == ComponentKey || attr.Key == "err" {
+			identity.WriteString(attr.String())
+		}
+	}
+	h.log.write(max(record.Level, slog.LevelInfo), identity.String(), record.Message, attrs)
+	return nil
+}
+
+func (h *operatorHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return &operatorHandler{log: h.log, attrs: append(h.attrs[:len(h.attrs):len(h.attrs)], attrs...)}
+}
+
+func (h *operatorHandler) WithGroup(string) slog.Handler { return h }

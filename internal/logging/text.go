@@ -1,0 +1,53 @@
+package logging
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+)
+
+// StackKey is the attribute that text output prints as an indented block.
+const StackKey = "stack"
+
+// textHandler writes "TIME LEVEL component: message key=value". Attributes come
+// with the record, so it has none of its own.
+type textHandler struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+func (h *textHandler) Enabled(context.Context, slog.Level) bool { return true }
+func (h *textHandler) WithAttrs([]slog.Attr) slog.Handler       { return h }
+func (h *textHandler) WithGroup(string) slog.Handler            { return h }
+
+func (h *textHandler) Handle(_ context.Context, record slog.Record) error {
+	var prefix, stack string
+	var fields strings.Builder
+	record.Attrs(func(attr slog.Attr) bool {
+		value := attr.Value.Resolve().String()
+		switch attr.Key {
+		case ComponentKey:
+			prefix = value + ": "
+		case StackKey:
+			stack = "\n" + strings.TrimSpace(value)
+		default:
+			if value == "" || strings.ContainsFunc(value, func(r rune) bool { return r == ' ' || r == '"' || !unicode.IsPrint(r) }) {
+				value = strconv.Quote(value)
+			}
+			fmt.Fprintf(&fields, " %s=%s", attr.Key, value)
+		}
+		return true
+	})
+	// Indented, no text within a line can pass for a line of its own.
+	body := strings.ReplaceAll(prefix+record.Message+fields.String()+stack, "\n", "\n    ")
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, err := fmt.Fprintf(h.out, "%s %-5s %s\n", record.Time.Format(time.DateTime+".000"), record.Level, body)
+	return err
+}

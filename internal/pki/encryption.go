@@ -1,0 +1,70 @@
+package pki
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"os"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+	"sigs.k8s.io/yaml"
+)
+
+const secretboxKeySize = 32
+
+// EncryptionConfig is the file that holds the key of Secrets at rest.
+func (s Store) EncryptionConfig() string { return s.path("encryption.yaml") }
+
+// newEncryptionConfig chooses secretbox: unlike aescbc it is authenticated, and
+// unlike aesgcm its key need not be replaced after a number of writes.
+func newEncryptionConfig() ([]byte, error) {
+	key := make([]byte, secretboxKeySize)
+	rand.Read(key)
+	return yaml.Marshal(apiserverv1.EncryptionConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: "apiserver.config.k8s.io/v1", Kind: "EncryptionConfiguration"},
+		Resources: []apiserverv1.ResourceConfiguration{{
+			Resources: []string{"secrets"},
+			Providers: []apiserverv1.ProviderConfiguration{
+				{Secretbox: &apiserverv1.SecretboxConfiguration{
+					Keys: []apiserverv1.Key{{Name: "key1", Secret: base64.StdEncoding.EncodeToString(key)}},
+				}},
+				// Reads what an external etcd held in plain text before.
+				{Identity: &apiserverv1.IdentityConfiguration{}},
+			},
+		}},
+	})
+}
+
+func (s Store) checkEncryptionConfig() error {
+	data, err := os.ReadFile(s.EncryptionConfig())
+	if err != nil {
+		return unusable(s.EncryptionConfig(), err)
+	}
+	// The parser's own error could quote the key.
+	damaged := unusable(s.EncryptionConfig(), errors.New("it is not a whole EncryptionConfiguration"))
+	var encryption apiserverv1.EncryptionConfiguration
+	if yaml.UnmarshalStrict(data, &encryption) != nil || len(encryption.Resources) == 0 {
+		return damaged
+	}
+	for _, resource := range encryption.Resources {
+		if len(resource.Providers) == 0 || len(resource.Resources) == 0 {
+			return damaged
+		}
+		for _, provider := range resource.Providers {
+			if provider.Secretbox != nil && !validSecretboxKeys(provider.Secretbox.Keys) {
+				return damaged
+			}
+		}
+	}
+	return nil
+}
+
+func validSecretboxKeys(keys []apiserverv1.Key) bool {
+	for _, key := range keys {
+		if raw, err := base64.StdEncoding.DecodeString(key.Secret); err != nil || len(raw) != secretboxKeySize {
+			return false
+		}
+	}
+	return len(keys) > 0
+}

@@ -1,0 +1,95 @@
+// Package pki makes and keeps a cluster's certificate authorities, keys,
+// certificates and kubeconfigs.
+package pki
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/master/master/internal/atomicfile"
+)
+
+// Store is a directory of keys and certificates.
+type Store string
+
+func (s Store) path(name string) string { return filepath.Join(string(s), name) }
+
+// ServiceAccountKey is the file of the key that signs service-account tokens.
+func (s Store) ServiceAccountKey() string { return s.path("service-account.key") }
+
+// CreateRoots makes those of the CAs, the service-account key and the encryption
+// key that are missing, and keeps those that a user has put there. Call it only
+// while no data depends on them. It can be interrupted and called again.
+func (s Store) CreateRoots() error {
+	for _, authority := range Authorities {
+		if err := s.CreateAuthority(authority); err != nil {
+			return err
+		}
+	}
+	return errors.Join(createIfMissing(s.ServiceAccountKey(), newKeyPEM), createIfMissing(s.EncryptionConfig(), newEncryptionConfig))
+}
+
+// CheckRoots names each root that is missing or damaged.
+func (s Store) CheckRoots() error {
+	var errs []error
+	for _, authority := range Authorities {
+		_, err := s.load(authority)
+		errs = append(errs, err)
+	}
+	_, err := readKey(s.ServiceAccountKey())
+	return errors.Join(append(errs, err, s.checkEncryptionConfig())...)
+}
+
+func createIfMissing(path string, create func() ([]byte, error)) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	data, err := create()
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data)
+}
+
+func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
+
+func newKeyPEM() ([]byte, error) {
+	key, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+	return keyutil.MarshalPrivateKeyToPEM(key)
+}
+
+func readKey(path string) (crypto.Signer, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, unusable(path, err)
+	}
+	key, err := keyutil.ParsePrivateKeyPEM(data)
+	if err != nil {
+		return nil, unusable(path, err)
+	}
+	signer, ok := key.(crypto.Signer)
+	if !ok {
+		return nil, unusable(path, errors.New("the key cannot sign"))
+	}
+	return signer, nil
+}
+
+func unusable(path string, cause error) error {
+	problem := fmt.Sprintf("is unusable (%v)", cause)
+	if errors.Is(cause, fs.ErrNotExist) {
+		problem = "is missing"
+	}
+	return fmt.Errorf("%s %s; restore it from a backup, since a new one would not fit the cluster's data", path, problem)
+}

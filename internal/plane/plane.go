@@ -1,0 +1,159 @@
+// Package plane turns a configuration into the components of one process. It
+// decides which run, and gives each its settings and credentials, without
+// starting anything: `master config view` and `validate` use it as `start` does.
+package plane
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+
+	"go.uber.org/zap"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/master/master/internal/apiserver"
+	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/locked"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// Extensions are what an embedding program adds.
+type Extensions struct {
+	Components       []component.Component
+	SchedulerPlugins frameworkruntime.Registry
+}
+
+// Plane is a resolved configuration.
+type Plane struct {
+	// Config is a copy of the one given, with process-wide arguments lifted out
+	// of the components' args.
+	Config *config.Config
+	Dir    datadir.Dir
+	Addresses
+	// Globals are the flags that upstream keeps per process.
+	Globals config.Args
+	// Parts are the components to run, each after its dependencies.
+	Parts []Part
+	// Notices are things that the operator should know, and that stop nothing.
+	Notices []string
+
+	extensions Extensions
+	selected   []string
+	// badGlobals holds, by component, the mistake in its process-wide arguments.
+	badGlobals map[string]error
+}
+
+// Part is one component of a plane.
+type Part struct {
+	Name      string
+	DependsOn []string
+	// Locked is set for a component that works under a Lease.
+	Locked *locked.Component
+	// Describe returns its final settings, and the files that they come from.
+	Describe func() (settings config.Args, files []string, err error)
+	// Verify reports the mistakes that would put it in Backoff.
+	Verify func(ctx context.Context) error
+	// Run is one attempt.
+	Run func(ctx context.Context, attempt *supervisor.Attempt, runtime Runtime) error
+}
+
+// Runtime is what a running process lends its components.
+type Runtime struct {
+	locked.Host
+	EtcdLog *zap.Logger
+}
+
+// Resolve reports the mistakes that refuse a start. It writes nothing.
+func Resolve(cfg *config.Config, dir datadir.Dir, extensions Extensions) (*Plane, error) {
+	lifted := *cfg
+	p := &Plane{Config: &lifted, Dir: dir, extensions: extensions, badGlobals: map[string]error{}}
+	if err := p.liftSettings(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(p.Config.Validate(), p.selectComponents()); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(p.liftGlobals(), p.liftLogging()); err != nil {
+		return nil, err
+	}
+	p.resolveAddresses()
+	for _, entry := range p.catalog() {
+		if p.Runs(entry.name) {
+			p.Parts = append(p.Parts, entry.build())
+		}
+	}
+	return p, p.checkLeases()
+}
+
+// PKI is the process's keys and certificates.
+func (p *Plane) PKI() pki.Store { return pki.Store(p.Dir.PKI()) }
+
+// RunsAPIServer reports whether the cluster is this process's own, so that it
+// has the cluster's keys.
+func (p *Plane) RunsAPIServer() bool { return p.Runs(apiserver.Name) }
+
+// checkLeases refuses two components on one Lease, of which one would never run.
+func (p *Plane) checkLeases() error {
+	holders := map[string]string{}
+	for _, part := range p.Parts {
+		if part.Locked == nil {
+			continue
+		}
+		_, settings, err := part.Locked.Plan()
+		if err != nil || !settings.Election.LeaderElect {
+			continue
+		}
+		lease := settings.Election.ResourceNamespace + "/" + settings.Election.ResourceName
+		if other, taken := holders[lease]; taken {
+			return fmt.Errorf("%s and %s both have the Lease %s; give one another resourceName", other, part.Name, lease)
+		}
+		holders[lease] = part.Name
+	}
+	return nil
+}
+
+// Verify reports every component's own mistakes. The credentials must exist.
+func (p *Plane) Verify(ctx context.Context) error {
+	var errs []error
+	for _, part := range p.Parts {
+		if err := part.Verify(ctx); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", part.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Units returns the parts for the supervisor.
+func (p *Plane) Units(runtime Runtime) []supervisor.Unit {
+	units := make([]supervisor.Unit, len(p.Parts))
+	for i, part := range p.Parts {
+		units[i] = supervisor.Unit{
+			Name: part.Name, DependsOn: part.DependsOn, Revision: part.revision(),
+			Run: func(ctx context.Context, attempt *supervisor.Attempt) error { return part.Run(ctx, attempt, runtime) },
+		}
+	}
+	return units
+}
+
+// revision changes when what the part would do changes, and not when a setting
+// only moves to another line.
+func (part Part) revision() string {
+	settings, files, err := part.Describe()
+	if err != nil {
+		return "invalid"
+	}
+	digest := sha256.New()
+	for _, arg := range settings {
+		fmt.Fprintf(digest, "%q", arg)
+	}
+	for _, file := range files {
+		content, _ := os.ReadFile(file) // Describe has just read it
+		fmt.Fprintf(digest, "%q", content)
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil))
+}

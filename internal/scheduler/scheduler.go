@@ -1,0 +1,148 @@
+// Package scheduler is the component that runs the kube-scheduler command. The
+// command's own election is off, since it ends the process when it loses.
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/rest"
+	"k8s.io/component-base/configz"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/master/master/internal/locked"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// Name is the component's name.
+const Name = "scheduler"
+
+// configzName is where app.Run publishes its configuration. It fails if the
+// name is taken.
+const configzName = "componentconfig"
+
+// Options configure the scheduler.
+type Options struct {
+	// Settings are the flags that master's own settings imply.
+	Settings config.Args
+	// Args are the user's flags.
+	Args config.Args
+	// Plugins are registered beside upstream's. Profiles enable them.
+	Plugins frameworkruntime.Registry
+	// ScratchDir holds the files that are generated for upstream to read.
+	ScratchDir string
+}
+
+// New returns the component.
+func New(o Options) component.Component {
+	return component.Component{Name: Name, User: user.KubeScheduler, Configure: o.configure}
+}
+
+// command is one configured run of kube-scheduler.
+type command struct {
+	Options
+	file  *configFile
+	flags *options.Options
+}
+
+func (o Options) configure() (component.Plan, error) {
+	own := o.Settings.Override(o.Args)
+	path, _ := own.Last("config")
+	file, err := readConfigFile(path.Value)
+	if err != nil {
+		return component.Plan{}, err
+	}
+	settings := flags.Defaults("leader-elect-resource-name", "kube-scheduler").Override(file.clientArgs()).Override(own)
+
+	c := &command{Options: o, file: file}
+	err = flags.Serially(func() error {
+		c.flags = options.NewOptions()
+		c.flags.SecureServing.BindPort = 0
+		return errors.Join(
+			flags.RefuseServing(*c.flags.Flags, settings),
+			flags.RefuseLogging(*c.flags.Flags, settings),
+			flags.Refuse(settings.Only("write-config-to"), "it would end the process; use `master config view`"),
+			flags.Set(flags.Join(*c.flags.Flags), settings.Without(locked.FlagNames()...)),
+		)
+	})
+	plan := component.Plan{Settings: settings, Verify: c.verify, Run: c.run}
+	if path.Value != "" {
+		plan.Files = []string{path.Value}
+	}
+	return plan, err
+}
+
+// verify builds a scheduler that cannot connect, since only that checks which
+// plugins exist and what they make of their arguments.
+func (c *command) verify(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	built, err := c.setUp(ctx, &rest.Config{Host: "https://unused.invalid", Transport: offline{}, Burst: 1})
+	if err == nil {
+		built.close()
+	}
+	return err
+}
+
+func (c *command) run(ctx context.Context, attempt component.Attempt) error {
+	built, err := c.setUp(ctx, attempt.ClientConfig())
+	if err != nil {
+		return err
+	}
+	defer built.close()
+	if !built.cfg.ComponentConfig.DelayCacheUntilActive {
+		if err := built.warm(ctx); err != nil {
+			return err
+		}
+	}
+	return attempt.Lead(ctx, func(ctx context.Context, ready func()) error {
+		if err := built.warm(ctx); err != nil {
+			return err
+		}
+		configz.Delete(configzName)
+		defer configz.Delete(configzName)
+		ready()
+		built.ran = true
+		// With election off it returns an error even when told to stop.
+		if err := app.Run(ctx, built.cfg, built.scheduler); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	})
+}
+
+// setUp runs the command's set-up on generated files, which are gone afterwards.
+func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, error) {
+	dir, err := os.MkdirTemp(c.ScratchDir, "scheduler-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	kubeconfig, err := lendTransport(ctx, dir, client)
+	if err != nil {
+		return nil, err
+	}
+	if c.flags.ConfigFile, err = c.file.generate(dir, kubeconfig, client); err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	built := &instance{done: ctx.Done(), cancel: cancel}
+	// Not serialised: a plugin's factory may block, and must hold up no other component.
+	built.cfg, built.scheduler, err = app.Setup(ctx, c.flags, func(registry frameworkruntime.Registry) error {
+		return registry.Merge(c.Plugins)
+	})
+	if err != nil {
+		cancel()
+		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))
+	}
+	guardBinding(built.scheduler.Profiles)
+	return built, nil
+}

@@ -1,0 +1,54 @@
+package supervisor
+
+import "time"
+
+// State is where a component is in its life.
+type State string
+
+// The states, in the order in which an attempt meets them.
+const (
+	Waiting  State = "Waiting"
+	Starting State = "Starting"
+	Standby  State = "Standby"
+	Running  State = "Running"
+	Stopping State = "Stopping"
+	Backoff  State = "Backoff"
+	Stopped  State = "Stopped"
+)
+
+// Ready reports whether a component in this state needs nothing from anyone.
+func (s State) Ready() bool { return s == Running || s == Standby }
+
+// Status is what can be seen of a component. Scripts read its JSON form.
+type Status struct {
+	Name  string    `json:"name"`
+	State State     `json:"state"`
+	Since time.Time `json:"since"`
+	// Detail says what the component waits for, or what is wrong with it now.
+	Detail   string `json:"detail,omitempty"`
+	Restarts int    `json:"restarts"`
+	// LastError is why the last failed attempt ended. It outlives a recovery.
+	LastError  string    `json:"lastError"`
+	LastReason Reason    `json:"lastReason,omitempty"`
+	NextRetry  time.Time `json:"nextRetry,omitzero"`
+	Lease      *Lease    `json:"lease,omitempty"`
+}
+
+// Lease is a component's lock as last seen.
+type Lease struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Holder    string `json:"holder"`
+}
+
+// Event reports a change of state, or the end of an attempt.
+type Event struct {
+	// Status is the component's, after the event.
+	Status Status
+	// Failure is set when an attempt failed.
+	Failure error
+	// Restart is set when a new attempt begins, to the reason that the last one ended.
+	Restart Reason
+	// Stuck is set when an attempt would not stop, to its goroutines' stacks.
+	Stuck string
+}

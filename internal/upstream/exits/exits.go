@@ -1,0 +1,101 @@
+// Package exits turns upstream's ways of ending the process into the failure
+// of the one component responsible.
+//
+// Upstream ends the process through klog.OsExit, or by panicking again in
+// utilruntime.HandleCrash. Neither says on whose behalf, so each attempt runs
+// under a pprof label, which every goroutine inherits from its creator, and
+// the hooks read that label back.
+package exits
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/klog/v2"
+)
+
+// Fault is a contained panic or fatal error.
+type Fault struct {
+	// Fatal tells a klog exit from a panic.
+	Fatal   bool
+	Message string
+	Stack   string
+}
+
+func (f *Fault) Error() string {
+	if f.Fatal {
+		return "fatal error: " + f.Message
+	}
+	return "panic: " + f.Message
+}
+
+// Install hooks klog and utilruntime for the life of the process.
+var Install = sync.OnceFunc(func() {
+	// The runtime watches this variable, and then prints labels in stack headers.
+	_ = os.Setenv("GODEBUG", strings.TrimPrefix(os.Getenv("GODEBUG")+",tracebacklabels=1", ","))
+	klog.OsExit = containExit
+	// ReallyCrash stays true. Without it a post-start hook that panics counts as
+	// a success, and a Filter plugin that panics reads as "no nodes available".
+	utilruntime.PanicHandlers = append([]func(context.Context, any){containPanic}, utilruntime.PanicHandlers...)
+})
+
+func containExit(code int) {
+	who := Current()
+	if who.component == "" {
+		os.Exit(code)
+	}
+	if who.scope != nil {
+		who.scope.fail(&Fault{Fatal: true, Message: who.scope.lastError(who.goroutine, code), Stack: string(debug.Stack())})
+	}
+	runtime.Goexit()
+}
+
+func containPanic(_ context.Context, value any) {
+	who, stack := Current(), string(debug.Stack())
+	// net/http recovers from a handler's panic, which costs that request alone.
+	if who.component == "" || servesRequest(stack) {
+		return
+	}
+	who.Fail(&Fault{Message: fmt.Sprint(value), Stack: stack})
+	runtime.Goexit()
+}
+
+func servesRequest(stack string) bool {
+	return strings.Contains(stack, "net/http.HandlerFunc.ServeHTTP(") ||
+		strings.Contains(stack, "k8s.io/apiserver/pkg/server/filters.")
+}
+
+// Go runs fn in a new goroutine and delivers exactly one result, even if fn
+// panics or a hook ends its goroutine.
+func Go(fn func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		returned := false
+		defer func() {
+			if value := recover(); value != nil {
+				err = &Fault{Message: fmt.Sprint(value), Stack: string(debug.Stack())}
+			} else if !returned {
+				err = interrupted()
+			}
+			result <- err
+		}()
+		err = fn()
+		returned = true
+	}()
+	return result
+}
+
+// interrupted explains why the calling goroutine is unwinding without a panic.
+func interrupted() error {
+	if scope := Current().scope; scope != nil && scope.ctx.Err() != nil {
+		return context.Cause(scope.ctx)
+	}
+	return &Fault{Fatal: true, Message: "goroutine exited", Stack: string(debug.Stack())}
+}

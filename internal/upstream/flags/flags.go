@@ -1,0 +1,95 @@
+// Package flags hands arguments to upstream's own flag sets.
+package flags
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/spf13/pflag"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/master/master/internal/suggest"
+	"github.com/master/master/pkg/config"
+)
+
+var building sync.Mutex
+
+// Serially runs fn apart from every other call. Building upstream's options and
+// their flag sets writes package variables that have no lock of their own.
+func Serially(fn func() error) error {
+	building.Lock()
+	defer building.Unlock()
+	return fn()
+}
+
+// Join returns one flag set with the flags of all sections.
+func Join(sections cliflag.NamedFlagSets) *pflag.FlagSet {
+	joined := pflag.NewFlagSet("", pflag.ContinueOnError)
+	for _, section := range sections.FlagSets {
+		joined.AddFlagSet(section)
+	}
+	return joined
+}
+
+// Names lists the flags of a set.
+func Names(set *pflag.FlagSet) []string {
+	var names []string
+	set.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
+// Set applies args in order, and reports every one that is unknown or invalid
+// with its origin.
+func Set(set *pflag.FlagSet, args config.Args) error {
+	var errs []error
+	for _, arg := range args {
+		if set.Lookup(arg.Name) == nil {
+			errs = append(errs, fmt.Errorf("%s: unknown flag --%s%s", arg.Origin, arg.Name, suggest.Among(arg.Name, Names(set))))
+		} else if err := set.Set(arg.Name, arg.Value); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", arg.Origin, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Refuse reports each of args as one that cannot apply, and why.
+func Refuse(args config.Args, why string) error {
+	var errs []error
+	for _, arg := range args {
+		errs = append(errs, fmt.Errorf("%s: --%s cannot be set: %s", arg.Origin, arg.Name, why))
+	}
+	return errors.Join(errs...)
+}
+
+// RefuseLogging refuses the logging flags that master has not taken for itself.
+func RefuseLogging(sections cliflag.NamedFlagSets, args config.Args) error {
+	return Refuse(args.Only(Names(sections.FlagSet("logs"))...), "the process has one log, and only v and logging-format apply to it")
+}
+
+// RefuseServing refuses the flags of a stock scheduler's or controller-manager's
+// own HTTPS server, which does not run: the status port takes its place.
+func RefuseServing(sections cliflag.NamedFlagSets, args config.Args) error {
+	var refused config.Args
+	for _, section := range []string{"secure serving", "authentication", "authorization"} {
+		refused = append(refused, args.Only(Names(sections.FlagSet(section))...)...)
+	}
+	for _, arg := range args.Only("profiling", "contention-profiling") {
+		if arg.Value != "false" {
+			refused = append(refused, arg)
+		}
+	}
+	return errors.Join(
+		Refuse(refused, "master serves this component's health and metrics on its status port; remove the flag"),
+		Refuse(args.Only("master"), "name the API server in a kubeconfig instead"),
+	)
+}
+
+// Defaults turns names and values, in pairs, into arguments of default origin.
+func Defaults(pairs ...string) config.Args {
+	args := make(config.Args, 0, len(pairs)/2)
+	for i := 0; i+1 < len(pairs); i += 2 {
+		args = append(args, config.Arg{Name: pairs[i], Value: pairs[i+1], Origin: config.OriginDefault})
+	}
+	return args
+}

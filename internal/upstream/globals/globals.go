@@ -1,0 +1,96 @@
+// Package globals applies, once for the process, the settings that upstream
+// keeps in package variables: feature gates, compatibility versions and the
+// options of the metrics registry.
+package globals
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/rest"
+	basecompatibility "k8s.io/component-base/compatibility"
+	"k8s.io/component-base/metrics"
+	metricsfeatures "k8s.io/component-base/metrics/features"
+
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/config"
+
+	// What the stock programs' main packages import for its effect.
+	_ "time/tzdata"
+
+	_ "k8s.io/component-base/metrics/prometheus/clientgo"
+	_ "k8s.io/component-base/metrics/prometheus/version"
+
+	_ "github.com/master/master/internal/upstream/quietetcd"
+	_ "github.com/master/master/internal/upstream/version"
+)
+
+var applied struct {
+	sync.Mutex
+	done bool
+	args config.Args
+}
+
+// FlagNames lists the flags that this package applies.
+func FlagNames() []string {
+	set, _ := flagSet(basecompatibility.NewComponentGlobalsRegistry())
+	return flags.Names(set)
+}
+
+// Check reports what Apply would refuse, and changes nothing.
+func Check(args config.Args) error {
+	registry := basecompatibility.NewComponentGlobalsRegistry()
+	gates := utilfeature.DefaultMutableFeatureGate.DeepCopyAndReset()
+	if err := registry.Register(basecompatibility.DefaultKubeComponent, compatibility.DefaultBuildEffectiveVersion(), gates); err != nil {
+		return err
+	}
+	_, err := set(registry, args)
+	return err
+}
+
+// Apply sets the process's globals. Later calls must repeat the same values.
+func Apply(args config.Args) error {
+	applied.Lock()
+	defer applied.Unlock()
+	if applied.done {
+		if !slices.EqualFunc(args, applied.args, func(a, b config.Arg) bool { return a.String() == b.String() }) {
+			return errors.New("feature gates, compatibility versions and metrics flags are set once for a process; restart it to change them")
+		}
+		return nil
+	}
+	registry := compatibility.DefaultComponentGlobalsRegistry
+	metricsOptions, err := set(registry, args)
+	if err != nil {
+		return err
+	}
+	metricsfeatures.ApplyFeatureGates(utilfeature.DefaultMutableFeatureGate)
+	metricsOptions.Apply()
+	utilfeature.DefaultMutableFeatureGate.AddMetrics()
+	registry.AddMetrics()
+	// As in the stock programs: our own use of a deprecated API is no news to users.
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
+	applied.done, applied.args = true, args
+	return nil
+}
+
+func flagSet(registry basecompatibility.ComponentGlobalsRegistry) (*pflag.FlagSet, *metrics.Options) {
+	set, metricsOptions := pflag.NewFlagSet("", pflag.ContinueOnError), metrics.NewOptions()
+	registry.AddFlags(set)
+	metricsOptions.AddFlags(set)
+	return set, metricsOptions
+}
+
+func set(registry basecompatibility.ComponentGlobalsRegistry, args config.Args) (*metrics.Options, error) {
+	set, metricsOptions := flagSet(registry)
+	if err := flags.Set(set, args); err != nil {
+		return nil, err
+	}
+	if err := registry.Set(); err != nil {
+		return nil, err
+	}
+	return metricsOptions, errors.Join(append(registry.Validate(), metricsOptions.Validate()...)...)
+}

@@ -1,0 +1,100 @@
+// Package userfile reads the YAML and JSON files that people write, however
+// their editor saved them, and refuses those too large to be meant.
+package userfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxBytes = 1 << 20
+	maxDepth = 64
+	// maxNodes counts values with aliases expanded, which is what stops an alias bomb.
+	maxNodes = 200_000
+)
+
+// ReadText returns a file as UTF-8 without a byte order mark.
+func ReadText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(raw) > maxBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; is it the right file?", path, maxBytes>>20)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; save it as UTF-8", path, err)
+	}
+	return text, nil
+}
+
+// ReadDocument parses a file that holds one YAML or JSON document. It returns
+// nil for a file with nothing in it.
+func ReadDocument(path string) (*yaml.Node, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		content := document.Content[0]
+		if content.ShortTag() == "!!null" {
+			continue
+		}
+		if root != nil {
+			return nil, fmt.Errorf("%s:%d: a second document begins here; keep one in this file", path, content.Line)
+		}
+		budget := maxNodes
+		if !withinLimits(content, 0, &budget) {
+			return nil, fmt.Errorf("%s nests deeper than %d levels or expands to more than %d values; check its aliases", path, maxDepth, maxNodes)
+		}
+		root = content
+	}
+}
+
+func withinLimits(node *yaml.Node, depth int, budget *int) bool {
+	if *budget--; *budget < 0 || depth > maxDepth {
+		return false
+	}
+	if node.Kind == yaml.AliasNode {
+		return withinLimits(node.Alias, depth+1, budget)
+	}
+	for _, child := range node.Content {
+		if !withinLimits(child, depth+1, budget) {
+			return false
+		}
+	}
+	return true
+}
+
+// ReadCleanDocument is ReadDocument for a file that another parser will decode:
+// it returns the document as plain YAML, or nil for a file with nothing in it.
+func ReadCleanDocument(path string) ([]byte, error) {
+	root, err := ReadDocument(path)
+	if err != nil || root == nil {
+		return nil, err
+	}
+	// As a block, it cannot be mistaken for JSON.
+	root.Style = 0
+	return yaml.Marshal(root)
+}
