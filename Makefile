@@ -8,7 +8,7 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # These import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election
 
-.PHONY: build run test lint
+.PHONY: build run test test-system soak lint
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: about 15 minutes on 2 cores."
@@ -21,7 +21,15 @@ run: build
 test:
 	@if [ "$$(go env CGO_ENABLED)" = 1 ]; then set -x; go test -race -vet=off $(RACE_PACKAGES); \
 	else echo "No C compiler: testing without the race detector."; fi
-	go test -vet=off -p 1 -timeout 30m ./...
+	go test -vet=off -p 1 -parallel 3 -timeout 30m ./...
+
+# These need outside programs. A test says which is missing and how to install it.
+test-system:
+	go test -vet=off -tags system -count 1 -timeout 30m ./test/system/...
+
+# The long fault runs.
+soak:
+	go test -vet=off -tags soak -count 1 -timeout 3h -run Soak -v ./test/e2e
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 
+	auditpolicy "k8s.io/apiserver/pkg/audit/policy"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
@@ -36,7 +37,15 @@ type Server struct {
 func (s *Server) Verify(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	_, err := s.options(ctx)
+	opts, err := s.options(ctx)
+	if err != nil {
+		return err
+	}
+	// Upstream's validation leaves these files to its start-up.
+	_, err = opts.Authentication.ToAuthenticationConfig()
+	if file := opts.Audit.PolicyFile; err == nil && file != "" {
+		_, err = auditpolicy.LoadPolicyFromFile(file)
+	}
 	return err
 }
 
@@ -47,6 +56,7 @@ func (s *Server) options(ctx context.Context) (options.CompletedOptions, error) 
 		sections := opts.Flags()
 		return errors.Join(
 			flags.RefuseLogging(sections, s.Args),
+			flags.CheckFiles(s.Settings.Override(s.Args)),
 			flags.Refuse(s.Args.Only("permit-port-sharing", "permit-address-sharing"), "master opens the port itself"),
 			flags.Set(flags.Join(sections), s.Flags()))
 	})
@@ -93,7 +103,7 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt) error {
 	return serve(ctx, opts, attempt)
 }
 
-// serve takes the steps of upstream's app.Run, with the fence added between them.
+// serve takes the steps of upstream's app.Run, with two filters added between them.
 func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt) error {
 	cfg, err := app.NewConfig(opts)
 	if err != nil {
@@ -106,6 +116,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	}
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
+	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())
 
 	completed, err := cfg.Complete()
 	if err != nil {

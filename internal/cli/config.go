@@ -12,7 +12,6 @@ import (
 	"github.com/master/master/internal/logging"
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/shell"
-	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/config"
 )
 
@@ -32,7 +31,7 @@ func (a *app) resolve(command *cobra.Command, flags *configFlags, components []s
 	}
 	resolved, err := plane.Resolve(cfg, dir, a.extensions)
 	if err == nil {
-		err = globals.Apply(resolved.Globals)
+		err = resolved.Adopt()
 	}
 	if err != nil {
 		return nil, usageError{err}

@@ -59,6 +59,9 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 		return nil
 	})
 
+	f.addStorageFlags()
+	f.addAddonFlags()
+
 	// After the flags that imply a component, so that these have the last word.
 	f.addSelection()
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -87,6 +88,7 @@ func (a *app) root() *cobra.Command {
 		a.kubeconfigCommand(),
 		versionCommand(),
 	)
+	root.AddCommand(slices.Concat(a.monitoringCommands(), a.storageCommands(), a.nodeCommands())...)
 	return root
 }
 

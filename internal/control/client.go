@@ -39,17 +39,22 @@ type Client struct{ Dir datadir.Dir }
 
 // Status returns the process's report.
 func (c Client) Status(ctx context.Context) (Report, error) {
-	return call[Report](ctx, c, http.MethodGet, "/status")
+	return Call[Report](ctx, c, http.MethodGet, "/status")
 }
 
 // Restart asks for a new attempt of a component, and returns its status from just before.
 func (c Client) Restart(ctx context.Context, component string) (supervisor.Status, error) {
-	return call[supervisor.Status](ctx, c, http.MethodPost, "/restart?component="+url.QueryEscape(component))
+	return Call[supervisor.Status](ctx, c, http.MethodPost, "/restart?component="+url.QueryEscape(component))
 }
 
-func call[Answer any](ctx context.Context, c Client, method, path string) (answer Answer, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
+// Call makes a request to a route added with Handle. Unless ctx has a deadline,
+// it waits ten seconds for the answer.
+func Call[Answer any](ctx context.Context, c Client, method, path string) (answer Answer, err error) {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+	}
 	request, err := http.NewRequestWithContext(ctx, method, "http://master"+path, nil)
 	if err != nil {
 		return answer, err

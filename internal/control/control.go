@@ -45,11 +45,10 @@ func Listen(ctx context.Context, dir datadir.Dir) (net.Listener, error) {
 	return new(net.ListenConfig).Listen(ctx, "unix", address)
 }
 
-// Serve answers commands until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, process Process) error {
-	mux := http.NewServeMux()
-	handle(mux, "GET /status", func(*http.Request) (Report, error) { return process.Report(), nil })
-	handle(mux, "POST /restart", func(request *http.Request) (supervisor.Status, error) {
+// Serve answers commands, and the further routes of mux, until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, process Process, mux *http.ServeMux) error {
+	Handle(mux, "GET /status", func(*http.Request) (Report, error) { return process.Report(), nil })
+	Handle(mux, "POST /restart", func(request *http.Request) (supervisor.Status, error) {
 		return process.Restart(request.FormValue("component"))
 	})
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
@@ -60,7 +59,8 @@ func Serve(ctx context.Context, listener net.Listener, process Process) error {
 	return nil
 }
 
-func handle[Answer any](mux *http.ServeMux, pattern string, answer func(*http.Request) (Answer, error)) {
+// Handle adds a route that answers with JSON, or refuses with its error.
+func Handle[Answer any](mux *http.ServeMux, pattern string, answer func(*http.Request) (Answer, error)) {
 	mux.HandleFunc(pattern, func(w http.ResponseWriter, request *http.Request) {
 		result, err := answer(request)
 		if err != nil {

@@ -30,6 +30,8 @@ type Options struct {
 	// PKI holds the cluster's keys. It is empty in a process that has none, where
 	// the signing controllers run only if Args name their keys.
 	PKI pki.Store
+	// ScratchDir is where it may create files.
+	ScratchDir string
 	// Settings are the flags that master's own settings imply.
 	Settings config.Args
 	// Args are the user's flags.
@@ -44,11 +46,12 @@ func New(o Options) component.Component {
 func (o Options) configure() (component.Plan, error) {
 	settings := o.flags()
 	opts, err := parse(settings)
-	if err != nil {
+	if err = errors.Join(err, flags.CheckFiles(o.Args)); err != nil {
 		return component.Plan{}, err
 	}
 	return component.Plan{
 		Settings: settings,
+		Files:    flags.Files(o.Args),
 		Verify: func(ctx context.Context) error {
 			cfg, err := complete(ctx, opts)
 			if err == nil {

@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"path/filepath"
+
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
@@ -22,6 +24,8 @@ func (o Options) flags() config.Args {
 		"leader-elect-resource-name", "kube-controller-manager",
 		"controllers", "*,bootstrap-signer-controller,token-cleaner-controller",
 		"use-service-account-credentials", "true",
+		// Upstream creates this directory, by default under /usr.
+		"flex-volume-plugin-dir", filepath.Join(o.ScratchDir, "flexvolume"),
 	)
 	if o.PKI != "" {
 		defaults = append(defaults, flags.Defaults(

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"net/url"
@@ -62,7 +63,7 @@ func (s *Server) configure(log *zap.Logger, socket string) (*embed.Config, error
 		cfg.AddFlags(set)
 		adapter := pflag.NewFlagSet("etcd", pflag.ContinueOnError)
 		adapter.AddGoFlagSet(set)
-		return flags.Set(adapter, s.Flags())
+		return errors.Join(flags.Set(adapter, s.Flags()), flags.CheckFiles(s.Args))
 	})
 	if err != nil {
 		return nil, err

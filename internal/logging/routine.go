@@ -8,7 +8,23 @@ import (
 // routine holds parts of the warnings and errors that upstream logs when all is
 // well, and about which an operator can do nothing. They show with -v.
 var routine = []string{
-	"Skipping API ",
+	// API server and controllers, on every start.
+	"Skipping API",
+	"The manifest file is empty, ignoring",
+	"Found stale data, removed previous endpoints",
+	"Flexvolume plugin directory at",
+	// A component that starts a second time in one process.
+	"duplicate metrics collector registration attempted",
+	// Contention that controllers resolve by trying again.
+	"the object has been modified; please apply your changes to the latest version",
+	// etcd: on a private socket, on a first start, and beside its own warning of a slow request.
+	"Running http and grpc server on single port",
+	"simple token is not cryptographically signed",
+	"Failed to detect schema version",
+	"failed to update storage version",
+	"request stats",
+	// gRPC, for a connection that is closed before it was used.
+	"operation was canceled",
 }
 
 func isRoutine(text string) bool {

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -50,11 +51,18 @@ func (c *zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		return nil
 	case entry.Level == zapcore.ErrorLevel:
 		line.level = slog.LevelError
-	case entry.Level == zapcore.WarnLevel:
+	case entry.Level == zapcore.WarnLevel && !wasBriefPause(encoder.Fields["took"]):
 		line.level = slog.LevelWarn
 	}
 	c.log.upstream(line)
 	return nil
+}
+
+// wasBriefPause spots etcd's warning about a request that took over 100 ms. In
+// a busy process that says little about the disk, until it nears a second.
+func wasBriefPause(took any) bool {
+	duration, ok := took.(time.Duration)
+	return ok && duration < time.Second
 }
 
 func (c *zapCore) Sync() error { return nil }

@@ -18,6 +18,7 @@ import (
 	"github.com/master/master/internal/locked"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
 )
@@ -87,7 +88,16 @@ func Resolve(cfg *config.Config, dir datadir.Dir, extensions Extensions) (*Plane
 			p.Parts = append(p.Parts, entry.build())
 		}
 	}
-	return p, p.checkLeases()
+	return p, nil
+}
+
+// Adopt makes the plane's globals the process's, and then reports the mistakes
+// that refuse a start and depend on them. Call it before using any part.
+func (p *Plane) Adopt() error {
+	if err := globals.Apply(p.Globals); err != nil {
+		return err
+	}
+	return p.checkLeases()
 }
 
 // PKI is the process's keys and certificates.
@@ -152,7 +162,7 @@ func (part Part) revision() string {
 		fmt.Fprintf(digest, "%q", arg)
 	}
 	for _, file := range files {
-		content, _ := os.ReadFile(file) // Describe has just read it
+		content, _ := os.ReadFile(file) // a missing file is a change too
 		fmt.Fprintf(digest, "%q", content)
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil))

@@ -16,9 +16,7 @@ import (
 	"github.com/master/master/internal/election"
 	"github.com/master/master/internal/etcd"
 	"github.com/master/master/internal/locked"
-	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/status"
 	"github.com/master/master/internal/upstream/version"
 )
 
@@ -125,13 +123,4 @@ func bypassProxy(host string) {
 		exempt = os.Getenv("no_proxy")
 	}
 	_ = os.Setenv("NO_PROXY", exempt+","+host) // fails only for an invalid name
-}
-
-func (p *process) statusServer(claimed *claims) status.Server {
-	resolved := p.plane.Load()
-	server := status.Server{CertFile: resolved.StatusCertFile(), Cluster: claimed.cluster, Statuses: p.statuses}
-	if resolved.RunsAPIServer() {
-		server.ClientCAFile = resolved.PKI().CACert(pki.ClientCA)
-	}
-	return server
 }

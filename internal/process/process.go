@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -19,8 +20,8 @@ import (
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/systemd"
+	"github.com/master/master/internal/upstream/etcdclient"
 	"github.com/master/master/internal/upstream/exits"
-	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/pkg/component"
 )
@@ -49,6 +50,10 @@ type process struct {
 	// plane is replaced by a reload.
 	plane atomic.Pointer[plane.Plane]
 
+	monitoring monitoring
+	upkeep     upkeep
+	readiness  readiness
+
 	mu       sync.Mutex
 	problems map[string]string
 }
@@ -63,7 +68,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := log.Capture(); err != nil {
 		return err
 	}
-	if err := globals.Apply(resolved.Globals); err != nil {
+	if err := resolved.Adopt(); err != nil {
 		return configError{err}
 	}
 	exits.Install()
@@ -71,12 +76,14 @@ func Run(ctx context.Context, options Options) error {
 	p := &process{Options: options, log: log.Logger(), notifier: systemd.TakeNotifier(), problems: map[string]string{}}
 	p.plane.Store(resolved)
 	p.runtime.EtcdLog = log.Zap()
+	etcdclient.SetLogger(p.runtime.EtcdLog)
 	claimed, err := p.claim(context.WithoutCancel(ctx))
 	if err != nil {
 		return err
 	}
 	defer claimed.release()
-	p.supervisor = supervisor.New(ctx, supervisor.Policy(resolved.Config.Supervisor), newNarrator(p.log).observe)
+	p.prepareMonitoring()
+	p.supervisor = supervisor.New(ctx, supervisor.Policy(resolved.Config.Supervisor), p.observe)
 	return p.serve(ctx, claimed)
 }
 
@@ -85,9 +92,12 @@ func Run(ctx context.Context, options Options) error {
 func (p *process) serve(ctx context.Context, claimed *claims) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
+	routes := http.NewServeMux()
+	p.prepareUpkeep(routes)
+	p.prepareReadiness(routes)
 	return component.Parallel(serving,
-		func(serving context.Context) error { return control.Serve(serving, claimed.control, p) },
-		func(serving context.Context) error { return p.statusServer(claimed).Serve(serving, claimed.status) },
+		func(serving context.Context) error { return control.Serve(serving, claimed.control, p, routes) },
+		func(serving context.Context) error { return p.monitor(serving, claimed) },
 		func(serving context.Context) error {
 			p.notifier.FeedWatchdog(serving, func() { p.statuses() })
 			return nil
@@ -97,25 +107,29 @@ func (p *process) serve(ctx context.Context, claimed *claims) error {
 			running, stop := context.WithCancel(ctx)
 			defer stop()
 			defer context.AfterFunc(serving, stop)()
-			return p.supervise(running)
+			return p.supervise(running, claimed)
 		})
 }
 
-func (p *process) supervise(ctx context.Context) error {
+func (p *process) supervise(ctx context.Context, claimed *claims) error {
 	if ctx.Err() != nil {
 		return nil // told to stop before anything began
 	}
 	if err := p.supervisor.Apply(p.plane.Load().Units(p.runtime)); err != nil {
 		return err
 	}
-	return component.Parallel(ctx, p.announce, p.reloadOnRequest, func(ctx context.Context) error {
-		<-ctx.Done()
-		p.notifier.Stopping()
-		p.log.Info("Stopping")
-		p.supervisor.Stop()
-		p.log.Info("Stopped")
-		return nil
-	})
+	return component.Parallel(ctx, p.announce, p.reloadOnRequest, p.stopAtEnd,
+		func(ctx context.Context) error { return p.keepUp(ctx, claimed) },
+		func(ctx context.Context) error { return p.followReadiness(ctx, claimed) })
+}
+
+func (p *process) stopAtEnd(ctx context.Context) error {
+	<-ctx.Done()
+	p.notifier.Stopping()
+	p.log.Info("Stopping")
+	p.supervisor.Stop()
+	p.log.Info("Stopped")
+	return nil
 }
 
 func (p *process) statuses() []supervisor.Status {

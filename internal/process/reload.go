@@ -11,7 +11,6 @@ import (
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/upstream/exits"
-	"github.com/master/master/internal/upstream/globals"
 )
 
 func (p *process) reloadOnRequest(ctx context.Context) error {
@@ -32,6 +31,7 @@ func (p *process) reloadOnRequest(ctx context.Context) error {
 		if errors.Is(err, supervisor.ErrStopped) {
 			return nil
 		}
+		p.noteReload(err)
 		p.setProblem("the last reload was refused", err)
 		if err != nil {
 			p.log.Error("Reload refused; nothing has changed", "err", err.Error())
@@ -50,7 +50,7 @@ func (p *process) reload(ctx context.Context) error {
 	if changed := needRestart(p.plane.Load(), next); len(changed) > 0 {
 		return fmt.Errorf("a change of %s needs a restart of the process", strings.Join(changed, ", "))
 	}
-	if err := globals.Apply(next.Globals); err != nil {
+	if err := next.Adopt(); err != nil {
 		return err
 	}
 	if err := next.Verify(ctx); err != nil {

@@ -13,7 +13,7 @@ const (
 
 // Default returns the configuration that an empty file stands for.
 func Default() *Config {
-	return &Config{
+	c := &Config{
 		APIVersion:   APIVersion,
 		Kind:         Kind,
 		BindAddress:  "127.0.0.1",
@@ -29,6 +29,10 @@ func Default() *Config {
 			UnhealthyTimeout: time.Minute,
 		},
 	}
+	c.setStorageDefaults()
+	c.setAddonDefaults()
+	c.setSchedulingDefaults()
+	return c
 }
 
 // Origin says where the field with a path such as "scheduler.configFile" was

@@ -48,8 +48,12 @@ type Config struct {
 	// FeatureGates apply to every component of the process.
 	FeatureGates map[string]bool `yaml:"featureGates,omitempty"`
 
-	Logging    Logging    `yaml:"logging,omitempty"`
-	Supervisor Supervisor `yaml:"supervisor,omitempty"`
+	Logging      Logging      `yaml:"logging,omitempty"`
+	Supervisor   Supervisor   `yaml:"supervisor,omitempty"`
+	Status       Status       `yaml:"status,omitempty"`
+	Certificates Certificates `yaml:"certificates,omitempty"`
+	Snapshots    Snapshots    `yaml:"snapshots,omitempty"`
+	Readiness    Readiness    `yaml:"readiness,omitempty"`
 
 	// Client applies to every component that does not say otherwise.
 	Client `yaml:",inline"`
@@ -59,6 +63,9 @@ type Config struct {
 	Controllers    Controllers    `yaml:"controllers,omitempty"`
 	Scheduler      Scheduler      `yaml:"scheduler,omitempty"`
 	SimulatedNodes SimulatedNodes `yaml:"simulatedNodes,omitempty"`
+	Addons         Addons         `yaml:"addons,omitempty"`
+	Rebalancer     Rebalancer     `yaml:"rebalancer,omitempty"`
+	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
 
 	origins map[string]string
 }
@@ -91,48 +98,8 @@ type Supervisor struct {
 	UnhealthyTimeout time.Duration `yaml:"unhealthyTimeout,omitempty"`
 }
 
-// Etcd configures the embedded datastore, or names an external one.
-type Etcd struct {
-	// Servers are the URLs of an etcd to use instead of running one.
-	Servers []string `yaml:"servers,omitempty"`
-	// CAFile verifies those servers.
-	CAFile Path `yaml:"caFile,omitempty"`
-	// CertFile is the client certificate presented to them.
-	CertFile Path `yaml:"certFile,omitempty"`
-	// KeyFile is its key.
-	KeyFile Path `yaml:"keyFile,omitempty"`
-	// Args are flags of the embedded etcd.
-	Args Args `yaml:"args,omitempty"`
-}
-
 // APIServer configures kube-apiserver.
 type APIServer struct {
 	// Args are flags of kube-apiserver.
 	Args Args `yaml:"args,omitempty"`
-}
-
-// Controllers configures upstream's controllers.
-type Controllers struct {
-	Client `yaml:",inline"`
-	// Args are flags of kube-controller-manager.
-	Args Args `yaml:"args,omitempty"`
-}
-
-// Scheduler configures kube-scheduler.
-type Scheduler struct {
-	Client `yaml:",inline"`
-	// ConfigFile is a KubeSchedulerConfiguration.
-	ConfigFile Path `yaml:"configFile,omitempty"`
-	// Args are flags of kube-scheduler.
-	Args Args `yaml:"args,omitempty"`
-}
-
-// SimulatedNodes configures nodes that run no containers.
-type SimulatedNodes struct {
-	Client `yaml:",inline"`
-	// Count is the number of nodes. Above zero, it turns the component on.
-	Count int `yaml:"count,omitempty"`
-	// AllowRealNodes permits simulated nodes in a cluster that has real ones,
-	// where they would attract pods and never run them.
-	AllowRealNodes bool `yaml:"allowRealNodes,omitempty"`
 }

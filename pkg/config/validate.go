@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +15,6 @@ import (
 const (
 	// From level 8 client-go logs request and response bodies, Secrets included.
 	maxVerbosity = 7
-	// Upstream's own limit for a cluster.
-	maxSimulatedNodes = 5000
 )
 
 // Validate reports every mistake in master's own settings. It leaves a
@@ -27,12 +24,12 @@ func (c *Config) Validate() error {
 	v.addresses()
 	v.networks()
 	v.datastore()
+	v.monitoring()
+	v.addons()
+	v.scheduling()
 	v.process()
 	v.check(c.LeaderElection.ResourceName == "", "leaderElection.resourceName",
 		"components cannot share a Lease; set the name under one component")
-	count := c.SimulatedNodes.Count
-	v.check(count >= 0 && count <= maxSimulatedNodes, "simulatedNodes.count",
-		fmt.Sprintf("want 0 to %d, not %d", maxSimulatedNodes, count))
 	return errors.Join(v.errs...)
 }
 
@@ -99,24 +96,6 @@ func (v *validator) ranges(field string, texts []string) []netip.Prefix {
 	dualStack := len(prefixes) == 2 && prefixes[0].Addr().Is4() != prefixes[1].Addr().Is4()
 	v.check(len(prefixes) == 1 || dualStack, field, "want one range, or one IPv4 and one IPv6 range")
 	return prefixes
-}
-
-func (v *validator) datastore() {
-	etcd := v.cfg.Etcd
-	for i, server := range etcd.Servers {
-		// The URL is not quoted back: it may hold a password.
-		u, err := url.Parse(server)
-		v.check(err == nil && slices.Contains([]string{"http", "https", "unix", "unixs"}, u.Scheme) && u.Host+u.Path != "" && u.User == nil,
-			"etcd.servers", fmt.Sprintf("entry %d is not a URL such as https://etcd.example:2379", i+1))
-	}
-	v.check((etcd.CertFile == "") == (etcd.KeyFile == ""), "etcd.certFile", "goes together with etcd.keyFile; set both")
-	if len(etcd.Servers) == 0 {
-		v.check(etcd.CAFile == "", "etcd.caFile", "is for an external etcd; set etcd.servers too")
-		v.check(etcd.CertFile == "", "etcd.certFile", "is for an external etcd; set etcd.servers too")
-		return
-	}
-	v.check(len(etcd.Args) == 0, "etcd.servers", "runs no etcd, so etcd.args cannot apply; remove one of them")
-	v.check(v.cfg.Kubeconfig == "", "etcd.servers", "cannot apply with kubeconfig, which runs no API server; remove one of them")
 }
 
 func (v *validator) process() {

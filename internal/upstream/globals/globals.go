@@ -25,7 +25,6 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
 	_ "k8s.io/component-base/metrics/prometheus/version"
 
-	_ "github.com/master/master/internal/upstream/quietetcd"
 	_ "github.com/master/master/internal/upstream/version"
 )
 

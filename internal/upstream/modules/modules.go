@@ -6,8 +6,10 @@
 package modules
 
 import (
+	_ "go.etcd.io/etcd/etcdutl/v3/snapshot"
 	_ "k8s.io/cli-runtime/pkg/printers"
 	_ "k8s.io/code-generator/pkg/util"
 	_ "k8s.io/cri-streaming/pkg/streaming/portforward"
 	_ "k8s.io/sample-apiserver/pkg/apis/wardle"
+	_ "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 )

@@ -1,0 +1,19 @@
+// Package etcdclient redirects the log of the API server's etcd client.
+//
+// That client writes a JSON line straight to standard error for every retried
+// call, thousands in an outage, whatever the log's format. Upstream keeps its
+// logger in a package variable with no setter.
+package etcdclient
+
+import (
+	_ "unsafe" // for go:linkname
+
+	"go.uber.org/zap"
+	_ "k8s.io/apiserver/pkg/storage/storagebackend/factory" // defines the variable
+)
+
+//go:linkname logger k8s.io/apiserver/pkg/storage/storagebackend/factory.etcd3ClientLogger
+var logger *zap.Logger
+
+// SetLogger must be called before an API server starts.
+func SetLogger(log *zap.Logger) { logger = log }

@@ -1,0 +1,49 @@
+// Package harness drives real master processes, and real stock components,
+// from tests. Everything that it starts listens on loopback and is stopped when
+// the test ends.
+package harness
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"testing"
+)
+
+// Programs that tests run, as import paths.
+const (
+	MasterProgram = "github.com/master/master/cmd/master"
+	// FaultyProgram is master with components and plugins that fail on request.
+	FaultyProgram = "github.com/master/master/test/faulty"
+
+	StockScheduler         = "k8s.io/kubernetes/cmd/kube-scheduler"
+	StockControllerManager = "k8s.io/kubernetes/cmd/kube-controller-manager"
+)
+
+var builds sync.Map // import path → func() (string, error)
+
+// Root is the top of the repository.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Build returns the path of a program. It is built once in a test run, into
+// bin/, where the go command leaves an up-to-date one alone.
+func Build(t testing.TB, program string) string {
+	t.Helper()
+	build, _ := builds.LoadOrStore(program, sync.OnceValues(func() (string, error) {
+		path := filepath.Join(Root(), "bin", filepath.Base(program))
+		command := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, program)
+		command.Dir = Root()
+		if output, err := command.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("building %s: %w\n%s", program, err, output)
+		}
+		return path, nil
+	}))
+	path, err := build.(func() (string, error))()
+	Must(t, err)
+	return path
+}

@@ -1,0 +1,90 @@
+package harness
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait. It is generous, since a wait that succeeds ends at once.
+const Patience = 2 * time.Minute
+
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually waits until check passes.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %s for %s: %v", Patience, what, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Unless returns an error that describes what was found, unless ok.
+func Unless(ok bool, format string, values ...any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf(format, values...)
+}
+
+// Contains fails the test for each part that text lacks.
+func Contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, text)
+		}
+	}
+}
+
+// WriteFile replaces a file in one step, and returns its path.
+func WriteFile(t testing.TB, path, content string) string {
+	t.Helper()
+	Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	Must(t, os.WriteFile(path+".new", []byte(content), 0o600))
+	Must(t, os.Rename(path+".new", path))
+	return path
+}
+
+// Port reserves a loopback TCP port for the test. It is below the range of
+// outgoing connections, and holding its UDP twin keeps other tests off it even
+// while nothing listens.
+func Port(t testing.TB) int {
+	t.Helper()
+	for range 1000 {
+		port := 20000 + rand.IntN(12000)
+		claim, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if probe, err := net.Listen("tcp", Loopback(port)); err == nil {
+			probe.Close()
+			return port
+		}
+	}
+	t.Fatal("no free port")
+	return 0
+}
+
+// Loopback is the address of a port.
+func Loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
