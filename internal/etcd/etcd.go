@@ -49,6 +49,9 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.
 	if err := attempt.Await(ctx, nil); err != nil {
 		return err
 	}
+	if err := s.beginBootstrap(); err != nil {
+		return err
+	}
 	var clients clientServers
 	cfg.ServiceRegister = clients.add
 	server, err := embed.StartEtcd(cfg)
@@ -68,6 +71,9 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.
 		select {
 		case <-ready:
 			ready = nil
+			if err := s.endBootstrap(); err != nil {
+				return err
+			}
 			attempt.SetHealthCheck(func(ctx context.Context) error {
 				// A serializable read needs no quorum, which a restart would not bring back.
 				_, err := server.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})

@@ -21,6 +21,7 @@ var routine = []string{
 	"Running http and grpc server on single port",
 	"simple token is not cryptographically signed",
 	"Failed to detect schema version",
+	"Failed to detect storage schema version",
 	"failed to update storage version",
 	"request stats",
 	// gRPC, for a connection that is closed before it was used.

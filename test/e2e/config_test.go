@@ -66,7 +66,7 @@ func TestConfigValidateFindsComponentMistakes(t *testing.T) {
 		{"scheduler", schedulerFile("range.yaml", schedulerHeader+"percentageOfNodesToScore: 101"), "percentageOfNodesToScore"},
 		{"controllers", "controllers=*,no-such", `"no-such" is not in the list`},
 		{"controllers", "concurrent-gc-syncs=many", "concurrent-gc-syncs"},
-		{"controllers", "cluster-signing-kubelet-client-key-file=", "cluster-signing-kubelet-client"},
+		{"controllers", "cluster-signing-kubelet-client-key-file=", "cannot specify cert without key"},
 		{"controllers", "service-account-private-key-file=/absent/sa.key", "/absent/sa.key"},
 		{"apiserver", "authorization-mode=Nobody", "Nobody"},
 		{"apiserver", "audit-policy-file=/absent/policy.yaml", "/absent/policy.yaml"},
