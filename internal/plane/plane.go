@@ -23,6 +23,10 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
+// StatusName is in the certificate of every status port, and is the only name in
+// a split unit's, which so cannot pass for the API server. Scrapers verify it.
+const StatusName = "master-status"
+
 // Extensions are what an embedding program adds.
 type Extensions struct {
 	Components       []component.Component

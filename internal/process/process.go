@@ -95,6 +95,7 @@ func (p *process) serve(ctx context.Context, claimed *claims) error {
 	routes := http.NewServeMux()
 	p.prepareUpkeep(routes)
 	p.prepareReadiness(routes)
+	p.prepareSplit(routes)
 	return component.Parallel(serving,
 		func(serving context.Context) error { return control.Serve(serving, claimed.control, p, routes) },
 		func(serving context.Context) error { return p.monitor(serving, claimed) },
@@ -120,6 +121,7 @@ func (p *process) supervise(ctx context.Context, claimed *claims) error {
 	}
 	return component.Parallel(ctx, p.announce, p.reloadOnRequest, p.stopAtEnd,
 		func(ctx context.Context) error { return p.keepUp(ctx, claimed) },
+		func(ctx context.Context) error { return p.renewUnits(ctx, claimed) },
 		func(ctx context.Context) error { return p.followReadiness(ctx, claimed) })
 }
 

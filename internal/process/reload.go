@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -76,6 +77,7 @@ func needRestart(running, next *plane.Plane) []string {
 		"statusPort":             a.StatusPort == b.StatusPort,
 		"kubeconfig":             a.Kubeconfig == b.Kubeconfig,
 		"logging":                a.Logging == b.Logging,
+		"status":                 reflect.DeepEqual(a.Status, b.Status),
 		"supervisor":             a.Supervisor == b.Supervisor,
 		"whether etcd runs":      running.Runs(etcd.Name) == next.Runs(etcd.Name),
 		"whether apiserver runs": running.RunsAPIServer() == next.RunsAPIServer(),

@@ -108,6 +108,7 @@ func (c *command) run(ctx context.Context, attempt component.Attempt) error {
 		}
 		configz.Delete(configzName)
 		defer configz.Delete(configzName)
+		defer built.publishResources()()
 		ready()
 		built.ran = true
 		// With election off it returns an error even when told to stop.

@@ -18,14 +18,13 @@ func Load(path string) (*Config, error) {
 		return nil, err
 	}
 	cfg := Default()
+	if cfg.file, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
 	if root == nil {
 		return cfg, nil
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	d := decoder{file: path, dir: dir, origins: map[string]string{}}
+	d := decoder{file: path, dir: filepath.Dir(cfg.file), origins: map[string]string{}}
 	d.decode(root, reflect.ValueOf(cfg).Elem(), "")
 	cfg.origins = d.origins
 	// Another program's file would otherwise be buried in unknown keys.
@@ -38,3 +37,6 @@ func Load(path string) (*Config, error) {
 	}
 	return cfg, nil
 }
+
+// File is the absolute path of the file that c was loaded from, if any.
+func (c *Config) File() string { return c.file }

@@ -67,6 +67,7 @@ type Config struct {
 	Rebalancer     Rebalancer     `yaml:"rebalancer,omitempty"`
 	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
 
+	file    string
 	origins map[string]string
 }
 

@@ -1,0 +1,62 @@
+// Package bundle writes a set of files for another service or host, such as a
+// split unit's or a kubelet's.
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// Files holds contents by file name.
+type Files map[string][]byte
+
+// Names lists the files in order.
+func (f Files) Names() []string { return slices.Sorted(maps.Keys(f)) }
+
+// CheckEmpty refuses a directory that has anything in it. Call it before issuing
+// credentials that Write would then have nowhere to put.
+func CheckEmpty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w; choose another directory with --output", err)
+	case len(entries) > 0:
+		return fmt.Errorf("%s already holds %s, and nothing is overwritten; choose an empty or new directory with --output", dir, entries[0].Name())
+	}
+	return nil
+}
+
+// Write creates the files in dir, for their owner alone, since they hold keys.
+// It overwrites nothing, and after an error leaves none of them behind.
+func (f Files) Write(dir string) (err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	var created []string
+	defer func() {
+		if err != nil {
+			for _, path := range created {
+				_ = os.Remove(path) // the first error is the one to report
+			}
+		}
+	}()
+	for _, name := range f.Names() {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		created = append(created, file.Name())
+		_, err = file.Write(f[name])
+		if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
