@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 
 	"go.uber.org/zap"
@@ -38,7 +39,9 @@ type Plane struct {
 	// Config is a copy of the one given, with process-wide arguments lifted out
 	// of the components' args.
 	Config *config.Config
-	Dir    datadir.Dir
+	// Given is the configuration before anything was lifted out of it.
+	Given *config.Config
+	Dir   datadir.Dir
 	Addresses
 	// Globals are the flags that upstream keeps per process.
 	Globals config.Args
@@ -71,12 +74,14 @@ type Part struct {
 type Runtime struct {
 	locked.Host
 	EtcdLog *zap.Logger
+	// Join answers masters that ask to join this one, on the API server's port.
+	Join http.Handler
 }
 
 // Resolve reports the mistakes that refuse a start. It writes nothing.
 func Resolve(cfg *config.Config, dir datadir.Dir, extensions Extensions) (*Plane, error) {
 	lifted := *cfg
-	p := &Plane{Config: &lifted, Dir: dir, extensions: extensions, badGlobals: map[string]error{}}
+	p := &Plane{Config: &lifted, Given: cfg, Dir: dir, extensions: extensions, badGlobals: map[string]error{}}
 	if err := p.liftSettings(); err != nil {
 		return nil, err
 	}
