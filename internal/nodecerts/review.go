@@ -1,0 +1,76 @@
+package nodecerts
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/kubernetes/pkg/apis/certificates"
+)
+
+// review returns the reason not to approve a request, or nil.
+func review(request *certificatesv1.CertificateSigningRequest, nodes []*corev1.Node) error {
+	spec := request.Spec
+	name, isNode := strings.CutPrefix(spec.Username, "system:node:")
+	if !isNode || !slices.Contains(spec.Groups, user.NodesGroup) {
+		return fmt.Errorf("the requester, %s, is not a node", spec.Username)
+	}
+	wanted, err := certificates.ParseCSR(spec.Request)
+	if err != nil {
+		return err
+	}
+	if wanted.Subject.CommonName != spec.Username {
+		return fmt.Errorf("%s asks in the name of %s", spec.Username, wanted.Subject.CommonName)
+	}
+	usages := sets.NewString()
+	for _, usage := range spec.Usages {
+		usages.Insert(string(usage))
+	}
+	if err := certificates.ValidateKubeletServingCSR(wanted, usages); err != nil {
+		return err
+	}
+	i := slices.IndexFunc(nodes, func(node *corev1.Node) bool { return node.Name == name })
+	if i < 0 {
+		return fmt.Errorf("the node %s has not registered", name)
+	}
+	hosts := wanted.DNSNames
+	for _, ip := range wanted.IPAddresses {
+		hosts = append(hosts, ip.String())
+	}
+	for _, host := range hosts {
+		if err := checkOwner(host, nodes[i], nodes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkOwner does not take a node's word alone, since a kubelet writes its own
+// addresses: one that two nodes claim belongs to the one that joined first.
+func checkOwner(host string, node *corev1.Node, nodes []*corev1.Node) error {
+	if !claims(node, host) || strings.Contains(host, "*") {
+		return fmt.Errorf("%s is neither the name nor an address of the node %s", host, node.Name)
+	}
+	if net.ParseIP(host).IsLoopback() {
+		return nil // every host has it
+	}
+	for _, other := range nodes {
+		if other != node && claims(other, host) && !node.CreationTimestamp.Before(&other.CreationTimestamp) {
+			return fmt.Errorf("the node %s asks for %s, which belongs to the node %s; if that one is gone, delete it", node.Name, host, other.Name)
+		}
+	}
+	return nil
+}
+
+func claims(node *corev1.Node, host string) bool {
+	ip := net.ParseIP(host)
+	// A node named like an IP address does not own that address by its name.
+	return ip == nil && strings.EqualFold(node.Name, host) || slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
+		return strings.EqualFold(address.Address, host) || ip != nil && ip.Equal(net.ParseIP(address.Address))
+	})
+}
