@@ -22,18 +22,20 @@ const (
 )
 
 // ReadText returns a file as UTF-8 without a byte order mark.
-func ReadText(path string) ([]byte, error) {
+func ReadText(path string) ([]byte, error) { return readText(path, maxBytes) }
+
+func readText(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	raw, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) > maxBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; is it the right file?", path, maxBytes>>20)
+	if len(raw) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; is it the right file?", path, limit>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
