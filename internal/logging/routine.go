@@ -13,8 +13,6 @@ var routine = []string{
 	"The manifest file is empty, ignoring",
 	"Found stale data, removed previous endpoints",
 	"Flexvolume plugin directory at",
-	// A component that starts a second time in one process.
-	"duplicate metrics collector registration attempted",
 	// Contention that controllers resolve by trying again.
 	"the object has been modified; please apply your changes to the latest version",
 	// etcd: on a private socket, on a first start, and beside its own warning of a slow request.

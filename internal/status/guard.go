@@ -1,8 +1,11 @@
 package status
 
 import (
+	"cmp"
+	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,9 +73,25 @@ func newGuard(clientCAFile string, cluster *rest.Config) (*guard, error) {
 	return g, err
 }
 
-func (g *guard) protect(next http.Handler) http.Handler {
+// permission is who may use a route, besides administrators and those whom the
+// API server allows its path.
+type permission struct {
+	// monitoring lets in the system:monitoring group.
+	monitoring bool
+	// impliedBy is a path that gives all that this route does.
+	impliedBy string
+}
+
+var (
+	// The stock roles of a Prometheus allow /metrics and nothing below it.
+	readsSeries    = permission{monitoring: true, impliedBy: metricsPath}
+	readsResources = permission{monitoring: true}
+	debugs         = permission{}
+)
+
+func (g *guard) protect(next http.Handler, needed permission) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if code := g.decide(request); code != http.StatusOK {
+		if code := g.decide(request, needed); code != http.StatusOK {
 			http.Error(w, http.StatusText(code), code)
 			return
 		}
@@ -80,7 +99,7 @@ func (g *guard) protect(next http.Handler) http.Handler {
 	})
 }
 
-func (g *guard) decide(request *http.Request) int {
+func (g *guard) decide(request *http.Request, needed permission) int {
 	if g.authenticator == nil {
 		return http.StatusUnauthorized
 	}
@@ -88,12 +107,19 @@ func (g *guard) decide(request *http.Request) int {
 	if err != nil || !known {
 		return http.StatusUnauthorized
 	}
-	if groups := caller.User.GetGroups(); slices.Contains(groups, user.SystemPrivilegedGroup) || slices.Contains(groups, user.MonitoringGroup) {
+	groups := caller.User.GetGroups()
+	if slices.Contains(groups, user.SystemPrivilegedGroup) || needed.monitoring && slices.Contains(groups, user.MonitoringGroup) {
 		return http.StatusOK
 	}
-	decision, _, _ := g.authorizer.Authorize(request.Context(), authorizer.AttributesRecord{User: caller.User, Verb: "get", Path: request.URL.Path})
-	if decision != authorizer.DecisionAllow {
-		return http.StatusForbidden
+	ctx, cancel := context.WithTimeout(request.Context(), reviewTimeout)
+	defer cancel()
+	for _, path := range slices.Compact([]string{cmp.Or(needed.impliedBy, request.URL.Path), request.URL.Path}) {
+		decision, _, err := g.authorizer.Authorize(ctx, authorizer.AttributesRecord{User: caller.User, Verb: strings.ToLower(request.Method), Path: path})
+		if decision == authorizer.DecisionAllow {
+			return http.StatusOK
+		} else if err != nil {
+			return http.StatusServiceUnavailable // the API server could not be asked
+		}
 	}
-	return http.StatusOK
+	return http.StatusForbidden
 }

@@ -4,19 +4,30 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/master/master/internal/supervisor"
 )
 
 // live is about the process alone: restarting it would mend no component.
-func (s Server) live(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 	s.Statuses() // hangs, and so fails the probe, if the supervisor has deadlocked
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-// ready names each component that is not ready. Anyone may ask, so it gives no
-// error text.
-func (s Server) ready(w http.ResponseWriter, request *http.Request) {
-	statuses := s.Statuses()
+func (s *Server) only(component string) func() []supervisor.Status {
+	return func() []supervisor.Status {
+		return slices.DeleteFunc(s.Statuses(), func(status supervisor.Status) bool { return status.Name != component })
+	}
+}
+
+// readiness names each component that is not ready. Anyone may ask, so it gives
+// no error text.
+type readiness func() []supervisor.Status
+
+func (current readiness) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	statuses := current()
 	var lines strings.Builder
 	ready := len(statuses) > 0
 	for _, status := range statuses {

@@ -1,28 +1,28 @@
 package status
 
 import (
-	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
 	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/master/master/internal/suggest"
 )
 
-func metricsHandler() http.Handler {
-	return promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+func (s *Server) serveView(w http.ResponseWriter, request *http.Request) {
+	view, views := request.PathValue("view"), s.Metrics.Views()
+	if !slices.Contains(views, view) {
+		// Not an empty page: a target that has moved must not look up.
+		http.Error(w, fmt.Sprintf("this process does not run %q%s", view, suggest.Among(view, views)), http.StatusNotFound)
+		return
+	}
+	expose(s.Metrics.Gatherer(view)).ServeHTTP(w, request)
 }
 
-// gather joins Kubernetes' registry and etcd's, which both describe the Go runtime.
-func gather() ([]*dto.MetricFamily, error) {
-	families, kubernetesErr := legacyregistry.DefaultGatherer.Gather()
-	etcd, etcdErr := prometheus.DefaultGatherer.Gather()
-	seen := map[string]bool{}
-	for _, family := range families {
-		seen[family.GetName()] = true
-	}
-	etcd = slices.DeleteFunc(etcd, func(family *dto.MetricFamily) bool { return seen[family.GetName()] })
-	return append(families, etcd...), errors.Join(kubernetesErr, etcdErr)
+func expose(gatherer prometheus.Gatherer) http.Handler {
+	// One collector's failure must not cost the rest.
+	return promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ProcessStartTime: legacyregistry.GetProcessStart()})
 }

@@ -1,5 +1,7 @@
 package config
 
+import "fmt"
+
 // Status configures the status port.
 type Status struct {
 	// CertFile is its serving certificate. Empty means one from the cluster's CA,
@@ -9,9 +11,27 @@ type Status struct {
 	KeyFile Path `yaml:"keyFile,omitempty"`
 	// ClientCAFile verifies callers' certificates. Empty means the cluster's client CA.
 	ClientCAFile Path `yaml:"clientCAFile,omitempty"`
+	// Profiling serves Go's profiles to administrators, under /debug/pprof/.
+	Profiling bool `yaml:"profiling,omitempty"`
+	// SchedulerPort serves the scheduler's health and metrics as the stock
+	// program does on 10259. Zero means no such port.
+	SchedulerPort int `yaml:"schedulerPort,omitempty"`
+	// ControllersPort does the same for the controllers, whose stock port is 10257.
+	ControllersPort int `yaml:"controllersPort,omitempty"`
 }
 
 func (v *validator) monitoring() {
 	status := v.cfg.Status
 	v.check((status.CertFile == "") == (status.KeyFile == ""), "status.certFile", "goes together with status.keyFile; set both")
+	taken := map[int]string{v.cfg.SecurePort: "securePort", v.cfg.StatusPort: "statusPort"}
+	stockPort := func(field string, port int) {
+		if port == 0 {
+			return
+		}
+		v.check(isPort(port), field, fmt.Sprintf("want a port from 1 to 65535, or 0 for none, not %d", port))
+		v.check(taken[port] == "", field, "is the same as "+taken[port]+"; change one of them")
+		taken[port] = field
+	}
+	stockPort("status.schedulerPort", status.SchedulerPort)
+	stockPort("status.controllersPort", status.ControllersPort)
 }

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/supervisor"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	// clearScreen moves a terminal's cursor to the top and erases what is below.
+	clearScreen = "\x1b[H\x1b[J"
+)
+
+// watchStatus redraws the table on a terminal. Elsewhere, and as JSON or YAML,
+// it appends a report whenever something has changed.
+func (a *app) watchStatus(command *cobra.Command, format outputFormat) error {
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	out := command.OutOrStdout()
+	redraws := format == "" && printers.IsTerminal(out)
+	var (
+		last      control.Report
+		lastFrame string
+	)
+	err := wait.PollUntilContextCancel(ctx, watchInterval, true, func(ctx context.Context) (bool, error) {
+		report, err := a.client().Status(ctx)
+		if ctx.Err() != nil {
+			return true, nil
+		} else if err != nil {
+			report = control.Report{Components: []supervisor.Status{}, Problems: []string{err.Error()}}
+		}
+		var frame bytes.Buffer
+		if err := printAs(&frame, format, report, printReport); err != nil {
+			return false, err
+		}
+		switch {
+		case redraws && frame.String() != lastFrame:
+			_, err = fmt.Fprint(out, clearScreen, &frame)
+		case !redraws && !reflect.DeepEqual(report, last):
+			_, err = fmt.Fprint(out, separator(format), &frame)
+		default:
+			err = nil
+		}
+		last, lastFrame = report, frame.String()
+		return false, err
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// separator goes before each report in a stream of them.
+func separator(format outputFormat) string {
+	switch format {
+	case "json":
+		return ""
+	case "yaml":
+		return "---\n"
+	default:
+		return "--- " + time.Now().Format(time.DateTime) + "\n"
+	}
+}

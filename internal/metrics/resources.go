@@ -1,0 +1,33 @@
+package metrics
+
+import (
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	basemetrics "k8s.io/component-base/metrics"
+
+	"github.com/master/master/internal/upstream/collectors"
+)
+
+var resources atomic.Pointer[prometheus.Registry]
+
+// PublishResources makes collector the source of Resources, until withdrawn.
+// Upstream's own handler would keep it, and so its pods, in memory for ever.
+func PublishResources(collector basemetrics.StableCollector) (withdraw func()) {
+	registry := prometheus.NewRegistry()
+	if collectors.Create(collector) {
+		registry.MustRegister(collector)
+	}
+	resources.Store(registry)
+	return func() { resources.CompareAndSwap(registry, nil) }
+}
+
+// Resources gathers the requests and limits of every pod. As with the stock
+// scheduler, they are no part of /metrics, and only the leader has any.
+func Resources() ([]*dto.MetricFamily, error) {
+	if registry := resources.Load(); registry != nil {
+		return registry.Gather()
+	}
+	return nil, nil
+}
