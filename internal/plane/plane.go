@@ -76,6 +76,8 @@ type Runtime struct {
 	EtcdLog *zap.Logger
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
+	// OnStorage is told why etcd refuses writes, and nil once it does not.
+	OnStorage func(error)
 }
 
 // Resolve reports the mistakes that refuse a start. It writes nothing.
