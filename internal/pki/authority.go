@@ -91,6 +91,10 @@ func (s Store) load(authority Authority) (*signer, error) {
 	if !pair.Leaf.IsCA {
 		return nil, unusable(path, errors.New("it is not a CA certificate"))
 	}
+	// Upstream's signers take no chain, and whoever else it vouches for would be trusted.
+	if len(pair.Certificate) > 1 && (authority == ClientCA || authority == KubeletServingCA) {
+		return nil, fmt.Errorf("%s holds %d certificates; keep only the one that belongs to %s", path, len(pair.Certificate), s.CAKey(authority))
+	}
 	if now := time.Now(); now.Before(pair.Leaf.NotBefore) || now.After(pair.Leaf.NotAfter) {
 		return nil, fmt.Errorf("%s is valid from %s to %s, and it is now %s; correct the clock, or renew the certificate with the same key",
 			path, pair.Leaf.NotBefore.Format(time.RFC3339), pair.Leaf.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))

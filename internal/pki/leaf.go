@@ -2,6 +2,7 @@ package pki
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -30,7 +31,7 @@ type Leaf struct {
 	User      string
 	Groups    []string
 	// Hosts are DNS names and IP addresses. With any, it is a serving
-	// certificate, and otherwise a client's.
+	// certificate, and otherwise a client's. An etcd member's is both.
 	Hosts    []string
 	Lifetime time.Duration
 }
@@ -46,7 +47,7 @@ type Credential struct {
 func (s Store) LeafFile(name string) string { return s.path(name + ".pem") }
 
 // Ensure returns the stored leaf, after reissuing it if it is missing, damaged,
-// not as described, not yet valid or in the last third of its life.
+// not as described, not yet valid, valid for too long or in the last third of its life.
 func (s Store) Ensure(leaf Leaf) (Credential, error) {
 	ca, err := s.load(leaf.Authority)
 	if err != nil {
@@ -57,6 +58,10 @@ func (s Store) Ensure(leaf Leaf) (Credential, error) {
 			return encode(pair)
 		}
 	}
+	return s.replace(leaf, ca)
+}
+
+func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
 	credential, err := ca.issue(leaf)
 	if err != nil {
 		return Credential{}, err
@@ -64,13 +69,35 @@ func (s Store) Ensure(leaf Leaf) (Credential, error) {
 	return credential, atomicfile.Write(s.LeafFile(leaf.Name), slices.Concat(credential.Cert, credential.Key))
 }
 
-// Issue returns a new leaf without storing it.
+// Issue returns a new leaf for use elsewhere. The store keeps its certificate,
+// so that its expiry can be seen, and not its key. If the leaf has a name, that
+// record replaces the last one of the name.
 func (s Store) Issue(leaf Leaf) (Credential, error) {
 	ca, err := s.load(leaf.Authority)
 	if err != nil {
 		return Credential{}, err
 	}
-	return ca.issue(leaf)
+	credential, err := ca.issue(leaf)
+	if err != nil {
+		return Credential{}, err
+	}
+	return credential, s.record(leaf.Name, credential.Cert)
+}
+
+// Sign is Issue for a key that its holder has made.
+func (s Store) Sign(leaf Leaf, publicKey crypto.PublicKey) (certPEM []byte, err error) {
+	ca, err := s.load(leaf.Authority)
+	if err != nil {
+		return nil, err
+	}
+	cert, err := ca.sign(leaf, publicKey)
+	if err != nil {
+		return nil, err
+	}
+	if certPEM, err = certutil.EncodeCertificates(cert); err != nil {
+		return nil, err
+	}
+	return certPEM, s.record(leaf.Name, certPEM)
 }
 
 func (l Leaf) template() *x509.Certificate {
@@ -92,6 +119,9 @@ func (l Leaf) template() *x509.Certificate {
 			template.DNSNames = append(template.DNSNames, strings.ToLower(host))
 		}
 	}
+	if l.Authority == EtcdCA && len(l.Hosts) > 0 {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
 	return template
 }
 
@@ -99,7 +129,7 @@ func (l Leaf) satisfiedBy(cert, ca *x509.Certificate) bool {
 	want, now := l.template(), time.Now()
 	renewal := cert.NotAfter.Add(-cert.NotAfter.Sub(cert.NotBefore) / 3)
 	return cert.CheckSignatureFrom(ca) == nil &&
-		!now.Before(cert.NotBefore) && now.Before(renewal) &&
+		!now.Before(cert.NotBefore) && now.Before(renewal) && !cert.NotAfter.After(want.NotAfter) &&
 		cert.Subject.CommonName == l.User &&
 		sets.New(cert.Subject.Organization...).Equal(sets.New(l.Groups...)) &&
 		slices.Equal(cert.DNSNames, want.DNSNames) &&
@@ -111,11 +141,19 @@ func (ca *signer) issue(leaf Leaf) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	der, err := x509.CreateCertificate(rand.Reader, leaf.template(), ca.cert, key.Public(), ca.key)
+	cert, err := ca.sign(leaf, key.Public())
 	if err != nil {
 		return Credential{}, err
 	}
-	return encode(tls.Certificate{Leaf: &x509.Certificate{Raw: der}, PrivateKey: key})
+	return encode(tls.Certificate{Leaf: cert, PrivateKey: key})
+}
+
+func (ca *signer) sign(leaf Leaf, publicKey crypto.PublicKey) (*x509.Certificate, error) {
+	der, err := x509.CreateCertificate(rand.Reader, leaf.template(), ca.cert, publicKey, ca.key)
+	if err != nil {
+		return nil, err
+	}
+	return x509.ParseCertificate(der)
 }
 
 func encode(pair tls.Certificate) (Credential, error) {

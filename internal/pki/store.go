@@ -30,6 +30,9 @@ func (s Store) ServiceAccountKey() string { return s.path("service-account.key")
 // key that are missing, and keeps those that a user has put there. Call it only
 // while no data depends on them. It can be interrupted and called again.
 func (s Store) CreateRoots() error {
+	if err := s.adoptRoots(); err != nil {
+		return err
+	}
 	for _, authority := range Authorities {
 		if err := s.CreateAuthority(authority); err != nil {
 			return err

@@ -1,0 +1,120 @@
+package pki
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/master/master/internal/atomicfile"
+)
+
+// Kind says who has to act before a certificate expires.
+type Kind string
+
+// The kinds.
+const (
+	// KindAuthority is a CA, which only its operator renews.
+	KindAuthority Kind = "authority"
+	// KindManaged is a leaf that master uses, and renews.
+	KindManaged Kind = "managed"
+	// KindIssued was handed out, and its holder needs a new one in time.
+	KindIssued Kind = "issued"
+)
+
+// A record outlives its certificate, to explain why its holder was locked out.
+const recordAfterlife = 30 * 24 * time.Hour
+
+// Certificate is an entry of the store's inventory.
+type Certificate struct {
+	// Name is unique within its kind.
+	Name     string    `json:"name"`
+	Kind     Kind      `json:"kind"`
+	Subject  string    `json:"subject"`
+	Groups   []string  `json:"groups,omitempty"`
+	NotAfter time.Time `json:"notAfter"`
+	File     string    `json:"file"`
+}
+
+// Certificates lists the authorities, the stored leaves and the credentials that
+// were handed out. A store that does not exist has none.
+func (s Store) Certificates() ([]Certificate, error) {
+	var all []Certificate
+	for _, place := range []struct {
+		kind           Kind
+		dir, extension string
+	}{{KindAuthority, string(s), ".crt"}, {KindManaged, string(s), ".pem"}, {KindIssued, s.IssuedDir(), ".crt"}} {
+		files, err := readCertificates(place.dir, place.extension)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			subject := file.cert.Subject
+			all = append(all, Certificate{file.name, place.kind, subject.CommonName, subject.Organization, file.cert.NotAfter, file.path})
+		}
+	}
+	return all, nil
+}
+
+// IssuedDir holds the certificates that were handed out.
+func (s Store) IssuedDir() string { return s.path("issued") }
+
+func (s Store) record(name string, certPEM []byte) error {
+	earlier, err := readCertificates(s.IssuedDir(), ".crt")
+	if err != nil {
+		return err
+	}
+	for _, file := range earlier {
+		if time.Since(file.cert.NotAfter) > recordAfterlife {
+			_ = os.Remove(file.path) // another command may have been first
+		}
+	}
+	if name == "" {
+		digest := sha256.Sum256(certPEM)
+		name = fmt.Sprintf("%s-%x", time.Now().UTC().Format("20060102"), digest[:6])
+	}
+	path := filepath.Join(s.IssuedDir(), url.PathEscape(name)+".crt")
+	if err := atomicfile.Write(path, certPEM); err != nil {
+		return fmt.Errorf("recording the new certificate: %w", err)
+	}
+	// Under sudo, the master must still be able to read what root leaves here.
+	info, err := os.Stat(string(s))
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	return errors.Join(os.Lchown(s.IssuedDir(), int(owner.Uid), int(owner.Gid)), os.Lchown(path, int(owner.Uid), int(owner.Gid)))
+}
+
+type certificateFile struct {
+	name, path string
+	cert       *x509.Certificate
+}
+
+// readCertificates passes over a damaged file. Mending or reporting it is for
+// whoever needs it.
+func readCertificates(dir, extension string) ([]certificateFile, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var files []certificateFile
+	for _, entry := range entries {
+		if name, matches := strings.CutSuffix(entry.Name(), extension); matches {
+			path := filepath.Join(dir, entry.Name())
+			if certs, err := certutil.CertsFromFile(path); err == nil {
+				files = append(files, certificateFile{name, path, certs[0]})
+			}
+		}
+	}
+	return files, nil
+}

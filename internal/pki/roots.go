@@ -1,0 +1,70 @@
+package pki
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/userfile"
+)
+
+// Roots are the files that make a cluster what it is, by name: every master of
+// it has the same, and all else in a store can be issued again from them.
+type Roots map[string][]byte
+
+func (s Store) rootFiles() []string {
+	files := []string{s.ServiceAccountKey(), s.EncryptionConfig()}
+	for _, authority := range Authorities {
+		files = append(files, s.CACert(authority), s.CAKey(authority))
+	}
+	return files
+}
+
+// ReadRoots returns the roots, if they are sound.
+func (s Store) ReadRoots() (Roots, error) {
+	if err := s.CheckRoots(); err != nil {
+		return nil, err
+	}
+	roots := Roots{}
+	for _, file := range s.rootFiles() {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		roots[filepath.Base(file)] = data
+	}
+	return roots, nil
+}
+
+// WriteRoots fills a new store with another's roots.
+func (s Store) WriteRoots(roots Roots) error {
+	for _, file := range s.rootFiles() {
+		if err := atomicfile.Write(file, roots[filepath.Base(file)]); err != nil {
+			return err
+		}
+	}
+	return s.CheckRoots()
+}
+
+// adoptRoots makes the files that a user has brought private, and plain UTF-8,
+// which is all that upstream reads.
+func (s Store) adoptRoots() error {
+	for _, file := range s.rootFiles() {
+		text, err := userfile.ReadText(file)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if err := atomicfile.Write(file, text); err != nil {
+			return err
+		}
+		if err := os.Chmod(file, 0o600); err != nil {
+			return fmt.Errorf("%w; make it this user's own", err)
+		}
+	}
+	return nil
+}
