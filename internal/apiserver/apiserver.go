@@ -31,6 +31,8 @@ type Server struct {
 	Settings config.Args
 	// Args are the user's flags.
 	Args config.Args
+	// Join, if set, answers masters that ask to join.
+	Join *VirtualHost
 }
 
 // Verify reports the mistakes in the flags.
@@ -91,6 +93,7 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt) error {
 	}
 	defer socket.sever()
 	opts.SecureServing.Listener = socket
+	s.Join.addCertificate(opts.SecureServing.SecureServingOptions)
 
 	// The name is unique in the process, so even an attempt that hangs must give it up.
 	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
@@ -100,11 +103,11 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt) error {
 	context.AfterFunc(ctx, releaseName)
 	defer releaseName()
 
-	return serve(ctx, opts, attempt)
+	return s.serve(ctx, opts, attempt)
 }
 
-// serve takes the steps of upstream's app.Run, with two filters added between them.
-func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt) error {
+// serve takes the steps of upstream's app.Run, with our filters added between them.
+func (s *Server) serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt) error {
 	cfg, err := app.NewConfig(opts)
 	if err != nil {
 		return err
@@ -117,6 +120,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
 	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())
+	s.Join.install(&cfg.Aggregator.GenericConfig.Config)
 
 	completed, err := cfg.Complete()
 	if err != nil {

@@ -47,15 +47,28 @@ or a group with RBAC. Kubernetes cannot revoke a certificate, so keep its life s
 // issuer returns the cluster's keys and URL, for a command that makes files for
 // another host. It warns when no other host could use them.
 func (a *app) issuer(command *cobra.Command) (store pki.Store, endpoint string, err error) {
+	if store, err = a.clusterKeys(); err != nil {
+		return "", "", err
+	}
 	metadata, err := a.dir.ReadMetadata()
 	if err != nil {
 		return "", "", err
 	}
-	if !metadata.HasClusterKeys {
-		return "", "", fmt.Errorf("%s holds no cluster's keys; run this where the API server runs, after its first start, or name its directory with --data-dir", a.dir)
-	}
-	if parsed, err := url.Parse(metadata.Endpoint); err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()) {
+	if isLoopbackURL(metadata.Endpoint) {
 		fmt.Fprintf(command.ErrOrStderr(), "Note: the cluster's address, %s, works on this host only. For others, start master with --bind-address or --endpoint.\n", metadata.Endpoint)
 	}
-	return pki.Store(a.dir.PKI()), metadata.Endpoint, nil
+	return store, metadata.Endpoint, nil
+}
+
+func (a *app) clusterKeys() (pki.Store, error) {
+	metadata, err := a.dir.ReadMetadata()
+	if err == nil && !metadata.HasClusterKeys {
+		err = fmt.Errorf("%s holds no cluster's keys; run this where the API server runs, after its first start, or name its directory with --data-dir", a.dir)
+	}
+	return pki.Store(a.dir.PKI()), err
+}
+
+func isLoopbackURL(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
 }

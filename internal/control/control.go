@@ -23,6 +23,8 @@ type Report struct {
 	PID        int                 `json:"pid"`
 	Kubernetes string              `json:"kubernetesVersion"`
 	Components []supervisor.Status `json:"components"`
+	// StatusAddress is where other hosts reach the status port.
+	StatusAddress string `json:"statusAddress"`
 	// Problems are what is wrong with the process itself, such as a refused reload.
 	Problems []string `json:"problems,omitempty"`
 }

@@ -61,5 +61,14 @@ func (d Dir) PKI() string { return d.join("pki") }
 // Etcd holds the embedded datastore.
 func (d Dir) Etcd() string { return d.join("etcd") }
 
+// Snapshots is where snapshots go unless configured otherwise.
+func (d Dir) Snapshots() string { return d.join("snapshots") }
+
+// LastConfig is the configuration that last ran here, flags included.
+func (d Dir) LastConfig() string { return d.join("last-config.yaml") }
+
+// Restored holds the configuration that came with a restored snapshot.
+func (d Dir) Restored() string { return d.join("restored") }
+
 // Run holds sockets and generated files. Nothing in it needs a backup.
 func (d Dir) Run() string { return d.join("run") }

@@ -9,6 +9,9 @@ import (
 	"syscall"
 )
 
+// ErrInUse matches the error of Lock while another process has the directory.
+var ErrInUse = errors.New("in use by another master")
+
 // Lock is a process's exclusive claim to a data directory. The kernel drops it
 // when the process ends, however it ends.
 type Lock struct {
@@ -28,12 +31,22 @@ func (d Dir) Lock() (*Lock, error) {
 			return nil, fmt.Errorf("cannot lock the data directory %s: %w; use a local file system", d, err)
 		}
 		pid, _ := io.ReadAll(io.LimitReader(file, 16))
-		return nil, fmt.Errorf("the data directory %s is in use by another master (process %s); stop it, or choose another with --data-dir",
-			d, strings.TrimSpace(string(pid)))
+		return nil, fmt.Errorf("the data directory %s is %w (process %s); stop it, or choose another with --data-dir",
+			d, ErrInUse, strings.TrimSpace(string(pid)))
 	}
 	// The PID only improves the message above, so a full disk is no reason to stop.
 	_, _ = file.WriteAt(fmt.Appendf(nil, "%-15d\n", os.Getpid()), 0)
 	return &Lock{dir: d, file: file}, nil
+}
+
+// LockAsOwner is Lock for a command that leaves files which the master must read.
+func (d Dir) LockAsOwner() (*Lock, error) {
+	if info, err := os.Stat(string(d)); err == nil {
+		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {
+			return nil, fmt.Errorf("%s belongs to user %d, who could not read what this command writes; run it as that user", d, owner)
+		}
+	}
+	return d.Lock()
 }
 
 func (d Dir) openLockFile() (*os.File, error) {

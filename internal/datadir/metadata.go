@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 
 	"github.com/master/master/internal/atomicfile"
 )
@@ -23,12 +24,38 @@ type Metadata struct {
 	// HasClusterKeys is set once the CAs and keys are made. From then on data
 	// depends on them, and a missing one must not be replaced.
 	HasClusterKeys bool `json:"hasClusterKeys,omitempty"`
+	// HasDatastore is set once etcd has been ready. From then on a missing one is
+	// a fault, and no reason to begin an empty cluster.
+	HasDatastore bool `json:"hasDatastore,omitempty"`
 	// Endpoint is the cluster's URL as last configured, for commands that make
 	// files for other hosts.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Kubeconfig is the one last given with --kubeconfig, for `master kubectl`.
 	Kubeconfig string `json:"kubeconfig,omitempty"`
+	// Snapshots is the directory of snapshots, if another than the default was configured.
+	Snapshots string `json:"snapshots,omitempty"`
+	// ConfigFiles are the files and directories that the last configuration referred to.
+	ConfigFiles []string `json:"configFiles,omitempty"`
+	// Membership is empty for a master that has always been single.
+	Membership Membership `json:"membership,omitzero"`
 }
+
+// Membership is a master's place among others.
+type Membership struct {
+	// Clustered is set while its etcd listens for other members.
+	Clustered bool `json:"clustered,omitempty"`
+	// Peers are the other voting members' URLs, as last seen.
+	Peers []string `json:"peers,omitempty"`
+	// Invitation identifies the one with which it joined.
+	Invitation string `json:"invitation,omitempty"`
+	// InitialCluster is etcd's flag of that name, from the join until the promotion.
+	InitialCluster string `json:"initialCluster,omitempty"`
+	// Removed is set once the cluster has put it out.
+	Removed bool `json:"removed,omitempty"`
+}
+
+// updating serialises changes of the record. Between processes the directory's lock does.
+var updating sync.Mutex
 
 func (d Dir) metadataFile() string { return d.join("master.json") }
 
@@ -45,7 +72,7 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 		return metadata, err
 	}
 	if err := json.Unmarshal(data, &metadata); err != nil || metadata.Format < 1 {
-		return metadata, fmt.Errorf("%s is damaged; restore it from a backup", d.metadataFile())
+		return metadata, fmt.Errorf("%s is damaged; restore it from a backup, or run `master snapshot restore`", d.metadataFile())
 	}
 	if metadata.Format > Format {
 		return metadata, fmt.Errorf("%s has data format %d and this master reads up to %d; run the newer master that wrote it", d, metadata.Format, Format)
@@ -53,8 +80,15 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 	return metadata, nil
 }
 
-// WriteMetadata replaces the record.
-func (d Dir) WriteMetadata(metadata Metadata) error {
+// UpdateMetadata changes the record, or makes it. The caller must hold the directory's lock.
+func (d Dir) UpdateMetadata(change func(*Metadata)) error {
+	updating.Lock()
+	defer updating.Unlock()
+	metadata, err := d.ReadMetadata()
+	if err != nil {
+		return err
+	}
+	change(&metadata)
 	metadata.Format = Format
 	data, err := json.MarshalIndent(metadata, "", "  ")
 	if err != nil {

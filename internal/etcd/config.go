@@ -12,6 +12,7 @@ import (
 	etcdflags "go.etcd.io/etcd/pkg/v3/flags"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
@@ -26,18 +27,22 @@ var reserved = []struct {
 	{[]string{"log", "enable-log-rotation"}, "etcd logs through master; use -v and --log-format"},
 	{
 		[]string{"initial-cluster", "initial-advertise-peer-urls", "listen-peer-urls", "peer-", "discovery", "force-new-cluster"},
-		"master manages the members of its etcd; to manage them yourself, use --etcd-servers",
+		"master manages the members of its etcd; see `master member` and --peer-port, or to manage them yourself, use --etcd-servers",
 	},
 }
 
 // Flags returns etcd's final flags.
 func (s *Server) Flags() config.Args {
+	// A single member has nobody to wait for before it elects itself.
+	heartbeat, election := "20", "100"
+	if s.membership().Clustered {
+		heartbeat, election = "100", "1000"
+	}
 	return flags.Defaults(
-		"name", s.Member,
+		"name", s.Member(),
 		"data-dir", s.Dir.Etcd(),
-		// A single member has nobody to wait for before it elects itself.
-		"heartbeat-interval", "20",
-		"election-timeout", "100",
+		"heartbeat-interval", heartbeat,
+		"election-timeout", election,
 		// Lets the API server's watch cache serve consistent reads promptly.
 		"watch-progress-notify-interval", "5s",
 	).Override(s.Args)
@@ -76,7 +81,12 @@ func (s *Server) configure(log *zap.Logger, socket string) (*embed.Config, error
 	cfg.ListenClientUrls = append(cfg.ListenClientUrls, own)
 	cfg.ListenPeerUrls = nil
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
+	if membership := s.membership(); membership.Clustered {
+		s.Peer.configure(cfg, membership)
+	}
+	// A panic in this goroutine would be contained, and leave the database locked
+	// by an etcd that cannot be closed.
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.WithPanicHook(zapcore.WriteThenFatal)))
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("etcd's flags: %w", err)
 	}

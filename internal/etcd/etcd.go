@@ -9,31 +9,41 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
 	"github.com/master/master/internal/datadir"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
 )
 
 // Name is the component's name, and its socket's.
 const Name = "etcd"
 
+// handOverTimeout bounds the wait for another member to take the lead at a stop.
+const handOverTimeout = time.Second
+
 // Server is the embedded etcd of a data directory.
 type Server struct {
-	Dir    datadir.Dir
-	Member string
+	Dir datadir.Dir
+	// Member returns its name, which a join may yet decide.
+	Member func() string
+	Peer   Peer
+	// MinFree is the space to keep free, beyond the room to defragment.
+	MinFree datadir.Bytes
 	// Args are the user's flags.
 	Args config.Args
 }
 
-// Run is one attempt.
-func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.Logger) error {
+// Run is one attempt. report is told why writes are refused, and nil when they are not.
+func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.Logger, report func(error)) error {
 	socket, err := s.Dir.SocketAddress(Name)
 	if err != nil {
 		return err
@@ -55,39 +65,65 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.
 	var clients clientServers
 	cfg.ServiceRegister = clients.add
 	server, err := embed.StartEtcd(cfg)
-	if err != nil {
+	if err != nil && s.membership().InitialCluster != "" {
+		return fmt.Errorf("joining the cluster: %w; if its place there has expired, start with a new join file", err)
+	} else if err != nil {
 		return fmt.Errorf("starting etcd in %s: %w", s.Dir.Etcd(), err)
 	}
 	defer func() {
 		// Close alone would wait seconds for open watches, and for ever on a
 		// server that never became ready.
 		clients.stop()
-		server.Server.Stop()
+		stop(server.Server)
 		server.Close()
 	}()
 
-	ready := server.Server.ReadyNotify()
-	for {
-		select {
-		case <-ready:
-			ready = nil
-			if err := s.endBootstrap(); err != nil {
+	return component.Parallel(ctx,
+		func(ctx context.Context) error {
+			if err := s.becomeReady(ctx, attempt, server.Server); err != nil {
 				return err
 			}
-			attempt.SetHealthCheck(func(ctx context.Context) error {
-				// A serializable read needs no quorum, which a restart would not bring back.
-				_, err := server.Server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
-				return err
-			})
-			attempt.Running()
-		case <-ctx.Done():
+			(&spaceKeeper{server: server.Server, dir: s.Dir, minFree: s.MinFree}).run(ctx, report)
 			return nil
-		case err := <-server.Err():
-			return err
-		case <-server.Server.StopNotify():
-			return errors.New("etcd stopped by itself")
-		}
+		},
+		func(ctx context.Context) error {
+			select {
+			case <-ctx.Done():
+				return nil
+			case err := <-server.Err():
+				return err
+			case <-server.Server.StopNotify():
+				return s.stoppedByItself()
+			}
+		})
+}
+
+func (s *Server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, server *etcdserver.EtcdServer) error {
+	if s.membership().Clustered {
+		attempt.Waiting("needs a majority of the masters")
 	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-server.ReadyNotify():
+	}
+	if err := errors.Join(s.endBootstrap(), s.awaitPromotion(ctx, attempt, server)); err != nil {
+		return err
+	}
+	attempt.SetHealthCheck(func(ctx context.Context) error {
+		// A serializable read needs no quorum, which a restart would not bring back.
+		_, err := server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
+		return err
+	})
+	attempt.Running()
+	return nil
+}
+
+// stop cuts short the handover of a leader whose successor is stopping too.
+func stop(server *etcdserver.EtcdServer) {
+	impatience := time.AfterFunc(handOverTimeout, server.HardStop)
+	defer impatience.Stop()
+	server.Stop()
 }
 
 // databaseIsFree fails while another holds the database's lock, be it a program

@@ -5,23 +5,39 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/master/master/internal/apiserver"
+	"github.com/master/master/internal/datadir"
 	"github.com/master/master/internal/etcd"
+	"github.com/master/master/internal/membership"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 )
 
 func (p *Plane) etcd() Part {
-	server := &etcd.Server{Dir: p.Dir, Member: p.EtcdMember(), Args: p.Config.Etcd.Args}
+	server := &etcd.Server{Dir: p.Dir, Member: p.EtcdMember, Peer: p.Peer(), MinFree: p.MinFreeSpace(), Args: p.Config.Etcd.Args}
 	return Part{
-		Name:     etcd.Name,
-		Describe: func() (config.Args, []string, error) { return server.Flags(), nil, nil },
-		Verify:   func(context.Context) error { return server.Verify() },
+		Name: etcd.Name,
+		Describe: func() (config.Args, []string, error) {
+			own := config.Args{p.setting("min-free-space", p.Config.Etcd.MinFreeSpace, "etcd.minFreeSpace")}
+			if metadata, _ := p.Dir.ReadMetadata(); metadata.Membership.Clustered {
+				own = append(own, p.setting("initial-advertise-peer-urls", server.Peer.URL(), "etcd.peerPort"))
+			}
+			return append(server.Flags(), own...), nil, nil
+		},
+		Verify: func(context.Context) error { return server.Verify() },
 		Run: func(ctx context.Context, attempt *supervisor.Attempt, runtime Runtime) error {
-			return server.Run(ctx, attempt, runtime.EtcdLog)
+			return server.Run(ctx, attempt, runtime.EtcdLog, runtime.OnStorage)
 		},
 	}
+}
+
+// MinFreeSpace is what the datastore's disk keeps free, beyond the room to defragment.
+func (p *Plane) MinFreeSpace() datadir.Bytes {
+	quantity := resource.MustParse(p.Config.Etcd.MinFreeSpace)
+	return datadir.Bytes(quantity.Value())
 }
 
 func (p *Plane) apiserver() Part {
@@ -36,11 +52,15 @@ func (p *Plane) apiserver() Part {
 			}
 			return p.apiServer().Verify(ctx)
 		},
-		Run: func(ctx context.Context, attempt *supervisor.Attempt, _ Runtime) error {
+		Run: func(ctx context.Context, attempt *supervisor.Attempt, runtime Runtime) error {
 			if err := p.badGlobals[apiserver.Name]; err != nil {
 				return supervisor.Because(supervisor.ReasonConfig, err)
 			}
-			return p.apiServer().Run(ctx, attempt)
+			server := p.apiServer()
+			if p.Runs(etcd.Name) {
+				server.Join = &apiserver.VirtualHost{Name: membership.ServerName, CertFile: p.PKI().LeafFile(etcd.PeerLeaf), Handler: runtime.Join}
+			}
+			return server.Run(ctx, attempt)
 		},
 	}
 	if p.Runs(etcd.Name) {

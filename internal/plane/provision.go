@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"sync"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/master/master/internal/apiserver"
 	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/datadir"
 	"github.com/master/master/internal/etcd"
+	"github.com/master/master/internal/membership"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/upstream/version"
 )
@@ -20,6 +24,9 @@ const supervisorName = "master.supervisor"
 
 // statusLeaf names the status port's certificate.
 const statusLeaf = "master.status"
+
+// issuing keeps a reload, a renewal and a rotation from writing the same files at once.
+var issuing sync.Mutex
 
 // EtcdMember is the name of this directory's etcd member.
 func (p *Plane) EtcdMember() string {
@@ -44,6 +51,9 @@ func (p *Plane) StatusCertFile() string {
 	return ""
 }
 
+// CertificateLifetime is how long the certificates that master renews are valid.
+func (p *Plane) CertificateLifetime() time.Duration { return p.Config.Certificates.Lifetime }
+
 // Provision makes the data directory fit the plane: keys on the first start,
 // and whichever certificates and kubeconfigs are missing or out of date. The
 // caller must hold the directory's lock.
@@ -52,33 +62,84 @@ func (p *Plane) Provision() error {
 	if err != nil {
 		return err
 	}
-	if p.RunsAPIServer() {
-		// etcd's data counts too, in case the metadata was lost with the keys.
-		_, noDatastore := os.Stat(p.Dir.Etcd())
-		if !metadata.HasClusterKeys && (metadata.Format > 0 || noDatastore != nil) {
-			if err := p.PKI().CreateRoots(); err != nil {
-				return err
-			}
-		}
-		if err := p.PKI().CheckRoots(); err != nil {
+	// etcd's data counts too, in case the metadata was lost with the keys.
+	_, noDatastore := os.Stat(p.Dir.Etcd())
+	if p.RunsAPIServer() && !metadata.HasClusterKeys && (metadata.Format > 0 || noDatastore != nil) {
+		if err := p.PKI().CreateRoots(); err != nil {
 			return err
 		}
-		if err := p.issueCredentials(); err != nil {
-			return err
-		}
-		metadata.HasClusterKeys, metadata.Endpoint = true, p.EndpointURL
 	}
+	if err := p.RenewCredentials(); err != nil {
+		return err
+	}
+	var configFiles []string
 	if p.Runs(etcd.Name) {
-		metadata.EtcdMember = p.EtcdMember()
+		var text []byte
+		if text, configFiles, err = p.recordConfig(); err != nil {
+			return err
+		}
+		if err := atomicfile.Write(p.Dir.LastConfig(), text); err != nil {
+			return err
+		}
 	}
-	metadata.KubernetesVersion, metadata.Kubeconfig = version.Kubernetes(), string(p.Config.Kubeconfig)
-	return p.Dir.WriteMetadata(metadata)
+	member := p.EtcdMember()
+	return p.Dir.UpdateMetadata(func(metadata *datadir.Metadata) {
+		if p.RunsAPIServer() {
+			metadata.HasClusterKeys, metadata.Endpoint = true, p.EndpointURL
+		}
+		if p.Runs(etcd.Name) {
+			metadata.EtcdMember, metadata.ConfigFiles, metadata.Snapshots = member, configFiles, p.SnapshotDirectory()
+		}
+		// A process that leaves the directory's data alone has not upgraded it.
+		if p.HoldsData() || metadata.KubernetesVersion == "" || !metadata.HasClusterKeys && !metadata.HasDatastore {
+			metadata.KubernetesVersion = version.Kubernetes()
+		}
+		metadata.Kubeconfig = string(p.Config.Kubeconfig)
+	})
+}
+
+// HoldsData reports whether the process stores the cluster's data or decides its form.
+func (p *Plane) HoldsData() bool { return p.RunsAPIServer() || p.Runs(etcd.Name) }
+
+// RenewCredentials reissues the certificates and kubeconfigs that need it.
+func (p *Plane) RenewCredentials() error {
+	if !p.RunsAPIServer() {
+		return nil
+	}
+	issuing.Lock()
+	defer issuing.Unlock()
+	if err := p.PKI().CheckRoots(); err != nil {
+		return err
+	}
+	return errors.Join(p.PKI().Renew(p.CertificateLifetime()), p.issueCredentials())
+}
+
+// RotateCredentials reissues them all, and returns the certificates' names.
+func (p *Plane) RotateCredentials() ([]string, error) {
+	if !p.RunsAPIServer() {
+		return nil, errors.New("this process has no certificate authority; run this where the API server runs")
+	}
+	issuing.Lock()
+	defer issuing.Unlock()
+	names, err := p.PKI().Rotate(p.CertificateLifetime())
+	if err != nil {
+		return nil, err
+	}
+	return names, p.issueCredentials()
 }
 
 func (p *Plane) issueCredentials() error {
 	store := p.PKI()
+	leaves := append(apiserver.Leaves(p.Hosts),
+		pki.Leaf{Name: statusLeaf, Authority: pki.ServingCA, User: "master-status", Hosts: append([]string{StatusName}, p.Hosts...)})
+	if p.Runs(etcd.Name) {
+		leaves = append(leaves, pki.Leaf{
+			Name: etcd.PeerLeaf, Authority: pki.EtcdCA, User: "master-peer", Hosts: []string{membership.ServerName, p.Advertised.String()},
+		})
+	}
 	var errs []error
-	for _, leaf := range append(apiserver.Leaves(p.Hosts), pki.Leaf{Name: statusLeaf, Authority: pki.ServingCA, User: "master-status", Hosts: p.Hosts}) {
+	for _, leaf := range leaves {
+		leaf.Lifetime = p.CertificateLifetime()
 		_, err := store.Ensure(leaf)
 		errs = append(errs, err)
 	}
@@ -89,7 +150,7 @@ func (p *Plane) issueCredentials() error {
 		}
 	}
 	for _, leaf := range clients {
-		leaf.Authority = pki.ClientCA
+		leaf.Authority, leaf.Lifetime = pki.ClientCA, p.CertificateLifetime()
 		errs = append(errs, store.WriteKubeconfig(p.Dir.Kubeconfig(leaf.Name), p.LocalURL, leaf))
 	}
 	return errors.Join(append(errs, p.writeAdminKubeconfig())...)
@@ -97,7 +158,9 @@ func (p *Plane) issueCredentials() error {
 
 // writeAdminKubeconfig embeds the credential, since people copy this file.
 func (p *Plane) writeAdminKubeconfig() error {
-	leaf := pki.Leaf{Name: "master.admin", Authority: pki.ClientCA, User: "admin", Groups: []string{user.SystemPrivilegedGroup}}
+	leaf := pki.Leaf{
+		Name: "master.admin", Authority: pki.ClientCA, User: "admin", Groups: []string{user.SystemPrivilegedGroup}, Lifetime: p.CertificateLifetime(),
+	}
 	credential, err := p.PKI().Ensure(leaf)
 	if err != nil {
 		return err

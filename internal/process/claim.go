@@ -62,15 +62,19 @@ func (p *process) claim(ctx context.Context) (_ *claims, err error) {
 	if c.status, err = listen(ctx, cfg.BindAddress, cfg.StatusPort, "--status-port"); err != nil {
 		return nil, err
 	}
-	if err := p.provision(resolved); err != nil {
+	if err := p.provision(ctx, c.lock, resolved); err != nil {
 		return nil, err
 	}
 	if c.control, err = control.Listen(ctx, resolved.Dir); err != nil {
 		return nil, err
 	}
 
+	metadata, err := resolved.Dir.ReadMetadata()
+	if err != nil {
+		return nil, err
+	}
 	id := election.NewProcessID()
-	dead, err := c.lock.Succeed(id, resolved.Runs(etcd.Name) && resolved.RunsAPIServer())
+	dead, err := c.lock.Succeed(id, resolved.Runs(etcd.Name) && resolved.RunsAPIServer() && !metadata.Membership.Clustered)
 	if err != nil {
 		return nil, err
 	}
@@ -88,14 +92,31 @@ func (p *process) claim(ctx context.Context) (_ *claims, err error) {
 	return c, nil
 }
 
-func (p *process) provision(resolved *plane.Plane) error {
-	metadata, err := resolved.Dir.ReadMetadata()
+func (p *process) provision(ctx context.Context, lock *datadir.Lock, resolved *plane.Plane) error {
+	if displaced, err := lock.FinishReplacement(); err != nil {
+		return fmt.Errorf("finishing an interrupted restore or join: %w", err)
+	} else if displaced != "" {
+		p.log.Warn("Finished an interrupted restore or join", "displaced", displaced)
+	}
+	upgrade, err := checkVersion(resolved)
 	if err != nil {
 		return err
 	}
 	p.log.Info("Starting", "kubernetes", version.Kubernetes(), "dataDir", string(resolved.Dir))
 	for _, notice := range resolved.Notices {
 		p.log.Warn(notice)
+	}
+	if upgrade {
+		if err := p.prepareUpgrade(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.settleMembership(ctx, lock); err != nil {
+		return err
+	}
+	metadata, err := resolved.Dir.ReadMetadata()
+	if err != nil {
+		return err
 	}
 	if resolved.RunsAPIServer() && !metadata.HasClusterKeys {
 		p.log.Info("First start: creating certificate authorities, keys and kubeconfigs")

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/client-go/transport"
+
 	"github.com/master/master/internal/control"
 	"github.com/master/master/internal/logging"
 	"github.com/master/master/internal/plane"
@@ -77,8 +79,11 @@ func Run(ctx context.Context, options Options) error {
 	p.plane.Store(resolved)
 	p.runtime.EtcdLog = log.Zap()
 	etcdclient.SetLogger(p.runtime.EtcdLog)
-	claimed, err := p.claim(context.WithoutCancel(ctx))
-	if err != nil {
+	transport.CertCallbackRefreshDuration = clientCertificateReload
+	claimed, err := p.claim(ctx)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil // told to stop during a join or a snapshot
+	} else if err != nil {
 		return err
 	}
 	defer claimed.release()
@@ -154,7 +159,7 @@ func (p *process) Report() control.Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return control.Report{
-		PID: os.Getpid(), Kubernetes: version.Kubernetes(),
+		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.statusAddress(),
 		Components: p.statuses(), Problems: slices.Sorted(maps.Values(p.problems)),
 	}
 }

@@ -4,7 +4,13 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 )
+
+// A shorter life would leave clients too little time to notice a renewal.
+const minCertificateLifetime = 30 * time.Second
 
 // Etcd configures the embedded datastore, or names an external one.
 type Etcd struct {
@@ -16,19 +22,66 @@ type Etcd struct {
 	CertFile Path `yaml:"certFile,omitempty"`
 	// KeyFile is its key.
 	KeyFile Path `yaml:"keyFile,omitempty"`
+	// MinFreeSpace is a quantity such as 128Mi. Writes are refused while the disk
+	// has less than this beyond the room that defragmentation needs.
+	MinFreeSpace string `yaml:"minFreeSpace,omitempty"`
+	// PeerPort is where the other masters reach this one's etcd. A single master
+	// does not open it. Zero means 2380 beside the default SecurePort, and a port
+	// derived from any other, so that masters can share a host.
+	PeerPort int `yaml:"peerPort,omitempty"`
+	// JoinFile is an invitation to join another master's cluster on the first start.
+	JoinFile Path `yaml:"joinFile,omitempty"`
 	// Args are flags of the embedded etcd.
 	Args Args `yaml:"args,omitempty"`
 }
 
 // Certificates configures the certificates that master issues.
-type Certificates struct{}
+type Certificates struct {
+	// Lifetime is how long the process's own certificates are valid. Each is
+	// renewed once two thirds of that have passed.
+	Lifetime time.Duration `yaml:"lifetime,omitempty"`
+}
 
 // Snapshots configures scheduled snapshots.
-type Snapshots struct{}
+type Snapshots struct {
+	// Interval is the time between scheduled snapshots. Zero turns them off.
+	Interval time.Duration `yaml:"interval"`
+	// Keep is how many scheduled snapshots are kept. No other is ever removed.
+	Keep int `yaml:"keep,omitempty"`
+	// Directory holds them. Empty means snapshots/ in the data directory.
+	Directory Path `yaml:"directory,omitempty"`
+	// Command is a program and its arguments, run after each snapshot that the
+	// process takes. The file's path replaces an argument "{}", or else comes last.
+	Command []string `yaml:"command,omitempty"`
+}
 
-func (c *Config) setStorageDefaults() {}
+func (c *Config) setStorageDefaults() {
+	c.Etcd.MinFreeSpace = "128Mi"
+	c.Certificates.Lifetime = 365 * 24 * time.Hour
+	c.Snapshots = Snapshots{Interval: 6 * time.Hour, Keep: 8}
+}
 
 func (v *validator) datastore() {
+	v.upkeep()
+	v.externalEtcd()
+}
+
+func (v *validator) upkeep() {
+	c := v.cfg
+	v.check(c.Certificates.Lifetime >= minCertificateLifetime, "certificates.lifetime", fmt.Sprintf("must be at least %s", minCertificateLifetime))
+	v.check(c.Snapshots.Interval == 0 || c.Snapshots.Interval >= time.Second, "snapshots.interval", "must be at least 1s, or 0 for no scheduled snapshots")
+	v.check(c.Snapshots.Keep > 0, "snapshots.keep", "must be at least 1; for no scheduled snapshots, set interval to 0")
+	v.check(len(c.Snapshots.Command) == 0 || c.Snapshots.Command[0] != "", "snapshots.command", "must begin with a program")
+	free, err := resource.ParseQuantity(c.Etcd.MinFreeSpace)
+	v.check(err == nil && free.Sign() >= 0 && free.Cmp(resource.MustParse("1Ei")) <= 0, "etcd.minFreeSpace",
+		fmt.Sprintf("want a size such as 128Mi or 2Gi, not %q", c.Etcd.MinFreeSpace))
+	if port := c.Etcd.PeerPort; port != 0 {
+		v.check(isPort(port) && port != c.SecurePort && port != c.StatusPort, "etcd.peerPort",
+			fmt.Sprintf("want a port from 1 to 65535 other than securePort and statusPort, not %d", port))
+	}
+}
+
+func (v *validator) externalEtcd() {
 	etcd := v.cfg.Etcd
 	for i, server := range etcd.Servers {
 		// The URL is not quoted back: it may hold a password.
@@ -43,5 +96,8 @@ func (v *validator) datastore() {
 		return
 	}
 	v.check(len(etcd.Args) == 0, "etcd.servers", "runs no etcd, so etcd.args cannot apply; remove one of them")
+	for _, field := range []string{"snapshots", "etcd.minFreeSpace", "etcd.peerPort", "etcd.joinFile"} {
+		v.check(v.cfg.Origin(field) == OriginDefault, field, "is for the embedded etcd, which does not run with etcd.servers; remove one of them")
+	}
 	v.check(v.cfg.Kubeconfig == "", "etcd.servers", "cannot apply with kubeconfig, which runs no API server; remove one of them")
 }

@@ -42,7 +42,8 @@ type Options struct {
 }
 
 // Run runs the process until ctx ends, and then stops it within ten seconds. It
-// returns an error only if it cannot start: a component that fails is retried.
+// returns an error only if it cannot start, or has been removed from a cluster
+// of masters: a component that fails is retried.
 //
 // It takes over klog, package log and Kubernetes' feature gates, so a program
 // can run one at a time, and every call must have the same gates.

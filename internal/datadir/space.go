@@ -1,0 +1,25 @@
+package datadir
+
+import (
+	"fmt"
+	"syscall"
+)
+
+// Bytes is a size on disk.
+type Bytes int64
+
+func (b Bytes) String() string {
+	if b >= 1<<30 {
+		return fmt.Sprintf("%.1f GiB", float64(b)/(1<<30))
+	}
+	return fmt.Sprintf("%.1f MiB", float64(b)/(1<<20))
+}
+
+// FreeSpace is what an ordinary user may still write to the file system of path.
+func FreeSpace(path string) (Bytes, error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(path, &stat); err != nil {
+		return 0, fmt.Errorf("free space of %s: %w", path, err)
+	}
+	return Bytes(stat.Bavail) * Bytes(stat.Bsize), nil
+}
