@@ -1,0 +1,65 @@
+//go:build soak
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/test/harness"
+)
+
+func TestSoakKilledUnderLoad(t *testing.T) { killRepeatedly(t, 30, "--simulated-nodes", "1") }
+
+// The certificates are short-lived, so that members meet again with renewed ones.
+func TestSoakAnyOfThreeMastersDies(t *testing.T) {
+	masters := haMasters(t, 3, "--simulated-nodes", "1")
+	for _, m := range masters {
+		m.Write("master.yaml", "certificates: {lifetime: 1m}")
+	}
+	client, ledger, stopLoad := haGrow(t, masters)
+	time.Sleep(time.Minute)
+	for i, victim := range masters {
+		witness := masters[(i+1)%len(masters)]
+		haLose(t, victim, witness, client, ledger, fmt.Sprint("web-", i))
+		// It returns without its join file, and at another address.
+		os.Remove(victim.Path("join.yaml"))
+		victim.peerPort = harness.Port(t)
+		victim.args = append(victim.args, "--peer-port", strconv.Itoa(victim.peerPort))
+		victim.start()
+		victim.AwaitReady()
+		witness.AwaitNoProblem("members")
+	}
+
+	// One is removed while it is down, learns of it, and joins again.
+	first, second, third := masters[0], masters[1], masters[2]
+	third.Stop()
+	first.CLI("member", "remove", third.metadata(t).EtcdMember)
+	third.start()
+	if code := third.Wait(); code != 1 {
+		t.Fatalf("the removed master ended with %d", code)
+	}
+	third.join(second)
+	third.AwaitReady()
+	stopLoad()
+	ledger.Check(t, third.Client())
+
+	for _, m := range masters {
+		m.Stop()
+	}
+	first.CLI("snapshot", "restore", snapshotsTaken(t, first.Master, snapshot.BeforeJoin)[0].File)
+	first.StartReady("api")
+	first.awaitSingle(t)
+	first.CLI("kubectl", "get", "configmap", ledger.Names()[0])
+}
+
+func TestSoakAbandonedLearnerExpires(t *testing.T) {
+	masters := haMasters(t, 2, "api")
+	masters[0].StartReady(masters[0].args...)
+	haAbandonJoin(t, masters[0], masters[1])
+	masters[0].awaitSingle(t)
+}
