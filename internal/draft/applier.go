@@ -1,0 +1,112 @@
+package draft
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/master/master/pkg/scheduler/prebind"
+)
+
+var patchBackoff = wait.Backoff{Steps: 5, Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2}
+
+// Applier is the default applier.
+type Applier struct {
+	Client kubernetes.Interface
+	// AnnotatesBinding reports whether the pod's binder will send BindingAnnotations.
+	AnnotatesBinding func(*corev1.Pod) bool
+}
+
+// Name implements fwk.Plugin.
+func (*Applier) Name() string { return prebind.DefaultApplier }
+
+// ApplyEdits implements prebind.Applier.
+func (a *Applier) ApplyEdits(ctx context.Context, state fwk.CycleState, original, draft *corev1.Pod, _ string) *fwk.Status {
+	// The API server copies a Binding's annotations unchecked, and a pod with a
+	// bad one could never be updated again.
+	if errs := validation.ValidateAnnotations(draft.Annotations, field.NewPath("metadata", "annotations")); len(errs) > 0 {
+		return fwk.AsStatus(errs.ToAggregate())
+	}
+	if a.AnnotatesBinding(original) {
+		added, rest := bindingAnnotations{}, *draft
+		rest.Annotations = maps.Clone(draft.Annotations)
+		for key, value := range draft.Annotations {
+			if _, had := original.Annotations[key]; !had {
+				added[key] = value
+				delete(rest.Annotations, key)
+			}
+		}
+		state.Write(prebind.DefaultApplier, added)
+		draft = &rest
+	}
+	return fwk.AsStatus(a.patch(ctx, original, draft))
+}
+
+func (a *Applier) patch(ctx context.Context, original, draft *corev1.Pod) error {
+	from, err := toDocument(original)
+	if err != nil {
+		return err
+	}
+	to, err := toDocument(draft)
+	if err != nil {
+		return err
+	}
+	changes := diff(nil, from, to)
+	if len(changes) == 0 {
+		return nil
+	}
+	patch, err := guardedPatch(original.UID, from, changes)
+	if err != nil {
+		return err
+	}
+	err = retry.OnError(patchBackoff, isTransient, func() error {
+		_, err := a.Client.CoreV1().Pods(original.Namespace).Patch(ctx, original.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+		return err
+	})
+	// A failed test is Invalid with no field to blame.
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if ok && apierrors.IsInvalid(err) && len(ptr.Deref(status.ErrStatus.Details, metav1.StatusDetails{}).Causes) == 0 {
+		return fmt.Errorf("the pod was changed or replaced meanwhile, so the edits were not saved: %w", err)
+	}
+	return err
+}
+
+func isTransient(err error) bool {
+	return apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) ||
+		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
+		utilnet.IsConnectionRefused(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+}
+
+type bindingAnnotations map[string]string
+
+func (b bindingAnnotations) Clone() fwk.StateData { return b }
+
+// BindingAnnotations are those that the applier left for the pod's Binding.
+func BindingAnnotations(state fwk.CycleState) map[string]string {
+	data, _ := state.Read(prebind.DefaultApplier) // absent means none
+	annotations, _ := data.(bindingAnnotations)
+	return annotations
+}
+
+// Binding binds a pod and annotates it in one write.
+func Binding(pod *corev1.Pod, node string, annotations map[string]string) *corev1.Binding {
+	return &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: annotations},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
+	}
+}
