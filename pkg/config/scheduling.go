@@ -1,15 +1,23 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
-// Upstream's own limit for a cluster.
-const maxSimulatedNodes = 5000
+const (
+	// Upstream's own limit for a cluster.
+	maxSimulatedNodes = 5000
+	maxSimulatedGPUs  = 16
+)
 
 // Scheduler configures kube-scheduler.
 type Scheduler struct {
 	Client `yaml:",inline"`
 	// ConfigFile is a KubeSchedulerConfiguration.
 	ConfigFile Path `yaml:"configFile,omitempty"`
+	// SharedGPU lets pods ask for parts of a GPU, in HAMi's resource names.
+	SharedGPU bool `yaml:"sharedGPU,omitempty"`
 	// Args are flags of kube-scheduler.
 	Args Args `yaml:"args,omitempty"`
 }
@@ -19,21 +27,52 @@ type SimulatedNodes struct {
 	Client `yaml:",inline"`
 	// Count is the number of nodes. Above zero, it turns the component on.
 	Count int `yaml:"count,omitempty"`
+	// GPUs is the number of cards on each node.
+	GPUs int `yaml:"gpus,omitempty"`
 	// AllowRealNodes permits simulated nodes in a cluster that has real ones,
 	// where they would attract pods and never run them.
 	AllowRealNodes bool `yaml:"allowRealNodes,omitempty"`
 }
 
 // Rebalancer configures the rebalancer.
-type Rebalancer struct{}
+type Rebalancer struct {
+	Client `yaml:",inline"`
+	// PolicyFile is a DeschedulerPolicy. Empty means every strategy, in every
+	// namespace, with no limits.
+	PolicyFile Path `yaml:"policyFile,omitempty"`
+	// SettleTime is how long a node must be Ready and schedulable before pods move to it.
+	SettleTime time.Duration `yaml:"settleTime"`
+	// Interval, if above zero, also starts a round this long after the last.
+	Interval time.Duration `yaml:"interval,omitempty"`
+	// Margin is by how much a preferred node's score must beat that of the pod's own.
+	Margin int `yaml:"margin,omitempty"`
+	// DryRun reports the evictions and makes none.
+	DryRun bool `yaml:"dryRun,omitempty"`
+}
 
 // GPUExtender configures the GPU extender.
-type GPUExtender struct{}
+type GPUExtender struct {
+	Client `yaml:",inline"`
+	// Port is where it serves the scheduler, on the process's bind address.
+	Port int `yaml:"port,omitempty"`
+}
 
-func (c *Config) setSchedulingDefaults() {}
+func (c *Config) setSchedulingDefaults() {
+	c.Rebalancer = Rebalancer{SettleTime: time.Minute, Margin: 10}
+	c.GPUExtender.Port = 8445
+}
 
 func (v *validator) scheduling() {
 	count := v.cfg.SimulatedNodes.Count
 	v.check(count >= 0 && count <= maxSimulatedNodes, "simulatedNodes.count",
 		fmt.Sprintf("want 0 to %d, not %d", maxSimulatedNodes, count))
+	gpus := v.cfg.SimulatedNodes.GPUs
+	v.check(gpus >= 0 && gpus <= maxSimulatedGPUs, "simulatedNodes.gpus", fmt.Sprintf("want 0 to %d, not %d", maxSimulatedGPUs, gpus))
+	port := v.cfg.GPUExtender.Port
+	v.check(isPort(port), "gpuExtender.port", fmt.Sprintf("want a port from 1 to 65535, not %d", port))
+
+	rebalancer := v.cfg.Rebalancer
+	v.check(rebalancer.SettleTime >= 0, "rebalancer.settleTime", "cannot be negative")
+	v.check(rebalancer.Interval >= 0, "rebalancer.interval", "cannot be negative; leave it out for no interval")
+	v.check(rebalancer.Margin > 0, "rebalancer.margin", "must be above zero, or pods would be evicted for a tie")
 }

@@ -1,0 +1,83 @@
+package rebalancer
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// arrivals are the nodes that have become available, or changed what they
+// attract, and have not settled yet. Each stays until it has caused a round, so
+// one that comes during a pass is not lost. A term begins with every node here,
+// which covers those that came while nobody led.
+type arrivals struct {
+	cluster    cluster
+	settleTime time.Duration
+
+	mu    sync.Mutex
+	seen  map[string]*corev1.Node
+	since map[string]time.Time
+}
+
+func watchArrivals(ctx context.Context, cluster cluster, settleTime time.Duration) (*arrivals, error) {
+	a := &arrivals{cluster: cluster, settleTime: settleTime, seen: map[string]*corev1.Node{}, since: map[string]time.Time{}}
+	handler, err := cluster.nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: a.note, UpdateFunc: func(_, node any) { a.note(node) }, DeleteFunc: a.forget,
+	})
+	if err == nil {
+		cache.WaitFor(ctx, "", handler.HasSyncedChecker())
+	}
+	return a, err
+}
+
+func (a *arrivals) note(object any) {
+	node := object.(*corev1.Node)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.isNews(node) {
+		a.since[node.Name] = time.Now()
+	}
+	a.seen[node.Name] = node
+}
+
+func (a *arrivals) forget(object any) {
+	name, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(object) // a node has a name
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.seen, name)
+	delete(a.since, name)
+}
+
+// isNews reports whether a node has changed in a way that matters to pods. It needs mu held.
+func (a *arrivals) isNews(node *corev1.Node) bool {
+	before := a.seen[node.Name]
+	return before == nil || isAvailable(before) != isAvailable(node) || !maps.Equal(before.Labels, node.Labels) ||
+		!slices.EqualFunc(before.Spec.Taints, node.Spec.Taints, func(a, b corev1.Taint) bool { return a.ToString() == b.ToString() })
+}
+
+// takeSettled removes the nodes that have settled, and reports whether there were any.
+func (a *arrivals) takeSettled(ctx context.Context) (found bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name, since := range a.since {
+		if node := a.seen[name]; time.Since(since) >= a.settleTime && isAvailable(node) && a.cluster.daemonsReady(ctx, node) {
+			delete(a.since, name)
+			found = true
+		}
+	}
+	return found
+}
+
+// isSettling looks in the cache too, which a pass reads and which is ahead of its events.
+func (a *arrivals) isSettling(name string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	node, err := a.cluster.nodes.Lister().Get(name)
+	_, arrived := a.since[name]
+	return err != nil || arrived || a.isNews(node)
+}

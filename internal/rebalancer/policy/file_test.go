@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const head = "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\n"
+
+func read(t *testing.T, text string) (Policy, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return ReadFile(path)
+}
+
+func TestProfilesAddUp(t *testing.T) {
+	policy, err := read(t, "\uFEFF"+strings.ReplaceAll(head+`maxNoOfPodsToEvictPerNamespace: 2
+profiles:
+- name: first
+  pluginConfig:
+  - {name: DefaultEvictor}
+  - {name: RemovePodsViolatingNodeTaints, args: {namespaces: {exclude: [a]}}}
+  - {name: RemovePodsViolatingNodeAffinity, args: {namespaces: {include: [a]}, nodeAffinityType: [requiredDuringSchedulingIgnoredDuringExecution]}}
+  plugins:
+    deschedule: {enabled: [RemovePodsViolatingNodeTaints, RemovePodsViolatingNodeAffinity]}
+- name: second
+  plugins:
+    balance: {enabled: [RemovePodsViolatingTopologySpreadConstraint]}
+`, "\n", "\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if policy.PerNamespace == nil || *policy.PerNamespace != 2 || policy.PerNode != nil || policy.Total != nil {
+		t.Errorf("the limits are %+v", policy.Limits)
+	}
+	for rule, want := range map[Rule][2]bool{
+		Taints: {false, true}, RequiredNodeAffinity: {true, false}, RequiredSpread: {true, true},
+		PreferredNodeAffinity: {}, PreferredSpread: {}, PodAntiAffinity: {},
+	} {
+		if got := [2]bool{policy.Applies(rule, "a"), policy.Applies(rule, "b")}; got != want {
+			t.Errorf("%s applies in a and b: %v, want %v", rule, got, want)
+		}
+	}
+}
+
+func TestRefusalsNameTheSetting(t *testing.T) {
+	with := func(strategy, args string) string {
+		return head + "profiles: [{name: p, plugins: {deschedule: {enabled: [" + strategy + "]}}, pluginConfig: [" + args + "]}]"
+	}
+	taints := func(args string) string { return with(taintStrategy, "{name: "+taintStrategy+", args: {"+args+"}}") }
+	for _, c := range []struct{ text, want string }{
+		{"", "apiVersion: descheduler/v1alpha2"},
+		{"[a]", "apiVersion: descheduler/v1alpha2"},
+		{"apiVersion: descheduler/v1alpha1\nkind: DeschedulerPolicy", "apiVersion: descheduler/v1alpha2"},
+		{head, "no strategy is enabled"},
+		{head + "kind: Other", `"kind" already set`},
+		{head + "nodeSelector: a=b", `"nodeSelector"`},
+		{head + "maxNoOfPodsToEvictTotal: -1", "maxNoOfPodsToEvictTotal"},
+		{head + "profiles: [{plugins: {sort: {}}}]", "plugins.sort"},
+		{head + "profiles: [{plugins: {deschedule: {disabled: [a]}}}]", "disabled"},
+		{with("PodLifeTime", ""), "PodLifeTime is not supported"},
+		{with(spreadStrategy, ""), "not supported under plugins.deschedule"},
+		{with(nodeAffinityStrategy, ""), "nodeAffinityType must list"},
+		{with(nodeAffinityStrategy, "{name: "+nodeAffinityStrategy+", args: {nodeAffinityType: [soft]}}"), `cannot be "soft"`},
+		{with(taintStrategy, "{name: DefaultEvictor, args: {nodeFit: true}}"), `"nodeFit"`},
+		{with(taintStrategy, "{name: "+antiAffinityStrategy+"}"), antiAffinityStrategy + " is repeated, or its plugin is not enabled"},
+		{taints("excludedTaints: [a]"), `"excludedTaints"`},
+		{taints("nodeAffinityType: [a]"), `"nodeAffinityType"`},
+		{taints("namespaces: {include: [a], exclude: [b]}"), "both include and exclude"},
+	} {
+		if _, err := read(t, c.text); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "policy.yaml") {
+			t.Errorf("%s\ngave %v, want %q", c.text, err, c.want)
+		}
+	}
+}

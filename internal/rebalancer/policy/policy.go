@@ -1,0 +1,68 @@
+// Package policy says which reasons to move a pod count, and how many pods may
+// move. It reads the part of a DeschedulerPolicy that the rebalancer can honour.
+package policy
+
+import "slices"
+
+// Rule is one reason to move a pod. Its value reads after "to satisfy its".
+type Rule string
+
+// The rules that a pod's node can break.
+const (
+	RequiredNodeAffinity Rule = "required node affinity"
+	Taints               Rule = "tolerations"
+	PodAntiAffinity      Rule = "pod anti-affinity"
+	RequiredSpread       Rule = "required topology spread"
+)
+
+// The rules that another node can suit better.
+const (
+	PreferredNodeAffinity Rule = "preferred node affinity"
+	PreferredSpread       Rule = "preferred topology spread"
+)
+
+// Namespaces selects by one list or the other. With neither, it selects all.
+type Namespaces struct {
+	Include []string `json:"include"`
+	Exclude []string `json:"exclude"`
+}
+
+func (n Namespaces) has(namespace string) bool {
+	return (len(n.Include) == 0 || slices.Contains(n.Include, namespace)) && !slices.Contains(n.Exclude, namespace)
+}
+
+// Limits cap the evictions of one round. Nil means no limit.
+type Limits struct {
+	PerNode      *uint `json:"maxNoOfPodsToEvictPerNode"`
+	PerNamespace *uint `json:"maxNoOfPodsToEvictPerNamespace"`
+	Total        *uint `json:"maxNoOfPodsToEvictTotal"`
+}
+
+// Policy is a set of rules, each for some namespaces.
+type Policy struct {
+	Limits
+	scopes map[Rule][]Namespaces
+}
+
+// Default has every rule for every namespace, and no limits.
+func Default() Policy {
+	all := []Namespaces{{}}
+	return Policy{scopes: map[Rule][]Namespaces{
+		RequiredNodeAffinity: all, Taints: all, PodAntiAffinity: all, RequiredSpread: all, PreferredNodeAffinity: all, PreferredSpread: all,
+	}}
+}
+
+// Applies reports whether a rule counts in a namespace.
+func (p Policy) Applies(rule Rule, namespace string) bool {
+	return slices.ContainsFunc(p.scopes[rule], func(scope Namespaces) bool { return scope.has(namespace) })
+}
+
+// Covers reports whether any rule counts in a namespace.
+func (p Policy) Covers(namespace string) bool {
+	for rule := range p.scopes {
+		if p.Applies(rule, namespace) {
+			return true
+		}
+	}
+	return false
+}
