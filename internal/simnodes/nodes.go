@@ -49,15 +49,18 @@ func (s *simulator) syncNode(ctx context.Context, key cache.ObjectName) error {
 	node, err := s.nodes.Get(key.Name)
 	switch {
 	case apierrors.IsNotFound(err) && s.wants(key.Name):
-		_, err = nodes.Create(ctx, newNode(key.Name), metav1.CreateOptions{})
+		node = newNode(key.Name)
+		fitCards(node, s.GPUs)
+		_, err = nodes.Create(ctx, node, metav1.CreateOptions{})
 		return err
 	case err != nil || !isSimulated(node):
 		return nil
 	case !s.wants(node.Name):
 		return ignoreNotFound(nodes.Delete(ctx, node.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(node.UID))}))
 	}
+	node = node.DeepCopy()
 	// The node controller marks a node Unknown after a long stop.
-	if node = node.DeepCopy(); markHealthy(node) {
+	if refitted := fitCards(node, s.GPUs); reportConditions(node) || refitted {
 		_, err = nodes.UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	}
 	return ignoreNotFound(err)
@@ -84,13 +87,16 @@ func newNode(name string) *corev1.Node {
 			OSImage: "simulated", ContainerRuntimeVersion: "simulated://none",
 		}},
 	}
-	markHealthy(node)
+	reportConditions(node)
 	return node
 }
 
-func markHealthy(node *corev1.Node) (changed bool) {
+func reportConditions(node *corev1.Node) (changed bool) {
 	for _, want := range healthy {
 		want.Reason, want.Message = "Simulated", "This node is simulated and runs no containers"
+		if want.Type == corev1.NodeReady && isDown(node) {
+			want.Status, want.Message = corev1.ConditionFalse, "This node has the annotation "+outageAnnotation
+		}
 		want.LastHeartbeatTime, want.LastTransitionTime = metav1.Now(), metav1.Now()
 		i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == want.Type })
 		if i < 0 {

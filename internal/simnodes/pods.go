@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
+
+	"github.com/master/master/internal/gpu/hami"
 )
 
 func (s *simulator) syncPod(ctx context.Context, key cache.ObjectName) error {
@@ -21,7 +23,7 @@ func (s *simulator) syncPod(ctx context.Context, key cache.ObjectName) error {
 	if !s.wants(pod.Spec.NodeName) {
 		return nil
 	}
-	if node, err := s.nodes.Get(pod.Spec.NodeName); err != nil || !isSimulated(node) {
+	if node, err := s.nodes.Get(pod.Spec.NodeName); err != nil || !isSimulated(node) || isDown(node) {
 		return err
 	}
 
@@ -38,9 +40,14 @@ func (s *simulator) syncPod(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	updated := pod.DeepCopy()
-	if pod.DeletionTimestamp != nil {
+	switch phase := pod.Annotations[hami.BindPhase]; {
+	case pod.DeletionTimestamp != nil:
 		markStopped(updated)
-	} else {
+	case phase == hami.PhaseAllocating:
+		return ignoreNotFound(s.serveCards(ctx, pod))
+	case phase == hami.PhaseFailed:
+		markUnserved(updated)
+	default:
 		markRunning(updated, s.podIPs.assign(key))
 	}
 	if equality.Semantic.DeepEqual(pod.Status, updated.Status) {

@@ -39,9 +39,9 @@ func New(cfg *config.Config) component.Component {
 	return component.Component{
 		Name: Name,
 		Rules: []rbacv1.PolicyRule{
-			access.Rule(corev1.GroupName, "nodes", "list", "watch", "create", "delete"),
+			access.Rule(corev1.GroupName, "nodes", "get", "list", "watch", "create", "patch", "delete"),
 			access.Rule(corev1.GroupName, "nodes/status", "update"),
-			access.Rule(corev1.GroupName, "pods", "list", "watch", "delete"),
+			access.Rule(corev1.GroupName, "pods", "list", "watch", "patch", "delete"),
 			access.Rule(corev1.GroupName, "pods/status", "update"),
 		},
 		NamespaceRules: map[string][]rbacv1.PolicyRule{
@@ -51,6 +51,7 @@ func New(cfg *config.Config) component.Component {
 			return component.Plan{
 				Settings: append(cfg.ClientArgs("simulatedNodes", settings.Client),
 					config.Arg{Name: "count", Value: strconv.Itoa(settings.Count), Origin: cfg.Origin("simulatedNodes.count")},
+					config.Arg{Name: "gpus", Value: strconv.Itoa(settings.GPUs), Origin: cfg.Origin("simulatedNodes.gpus")},
 					config.Arg{Name: "allow-real-nodes", Value: strconv.FormatBool(settings.AllowRealNodes), Origin: cfg.Origin("simulatedNodes.allowRealNodes")}),
 				Run: func(ctx context.Context, attempt component.Attempt) error { return run(ctx, attempt, settings) },
 			}, nil
@@ -95,6 +96,9 @@ func (s *simulator) work(ctx context.Context, ready func(), nodeInformer, podInf
 		return err
 	}
 	if err := pods.Watch(podInformer); err != nil {
+		return err
+	}
+	if err := s.resumeAfterOutages(nodeInformer, pods); err != nil {
 		return err
 	}
 	existing, _ := s.pods.List(labels.Everything())
