@@ -10,10 +10,9 @@ import (
 	"k8s.io/client-go/rest"
 	componentv1alpha1 "k8s.io/component-base/config/v1alpha1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	"k8s.io/utils/ptr"
 
-	"github.com/master/master/internal/userfile"
+	"github.com/master/master/internal/profiles"
 	"github.com/master/master/pkg/config"
 )
 
@@ -24,27 +23,12 @@ type configFile struct {
 	configv1.KubeSchedulerConfiguration
 }
 
-// readConfigFile treats no path, and a file with nothing in it, as no settings.
 func readConfigFile(path string) (*configFile, error) {
-	file := &configFile{path: path}
-	file.SetGroupVersionKind(configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"))
-	if path == "" {
-		return file, nil
-	}
-	text, err := userfile.ReadCleanDocument(path)
-	if err != nil || text == nil {
-		return file, err
-	}
-	decoded, kind, err := scheme.Codecs.UniversalDeserializer().Decode(text, nil, nil)
-	typed, ok := decoded.(*configv1.KubeSchedulerConfiguration)
-	if !ok && (kind == nil || *kind != file.GroupVersionKind()) {
-		// Upstream's error for this quotes the whole file.
-		return nil, fmt.Errorf("%s must have apiVersion: %s and kind: %s", path, file.APIVersion, file.Kind)
-	}
+	settings, err := profiles.ReadFile(path)
 	if err != nil {
-		return nil, file.blame(err)
+		return nil, err
 	}
-	file.KubeSchedulerConfiguration = *typed
+	file := &configFile{path, *settings}
 	if ptr.Deref(file.EnableProfiling, false) || ptr.Deref(file.EnableContentionProfiling, false) {
 		return nil, file.blame(errors.New("enableProfiling and enableContentionProfiling cannot be true: the scheduler's own server does not run"))
 	}

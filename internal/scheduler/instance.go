@@ -5,6 +5,8 @@ import (
 
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 	"k8s.io/kubernetes/pkg/scheduler"
+
+	"github.com/master/master/internal/gpu"
 )
 
 // instance is a scheduler that is set up, with what upstream leaves to the end
@@ -14,6 +16,8 @@ type instance struct {
 	scheduler *scheduler.Scheduler
 	done      <-chan struct{}
 	cancel    context.CancelFunc
+	// gpus is nil unless GPUs are shared.
+	gpus *gpu.Allocator
 	// ran is set once the scheduler has been run, which closes its queue and plugins.
 	ran bool
 }

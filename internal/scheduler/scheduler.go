@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 	"k8s.io/component-base/configz"
@@ -14,7 +16,10 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"github.com/master/master/internal/access"
+	"github.com/master/master/internal/gpu"
 	"github.com/master/master/internal/locked"
+	"github.com/master/master/internal/profiles"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/component"
@@ -34,15 +39,27 @@ type Options struct {
 	Settings config.Args
 	// Args are the user's flags.
 	Args config.Args
+	// Shown are settings that are no flags of upstream's, for `master config view`.
+	Shown config.Args
 	// Plugins are registered beside upstream's. Profiles enable them.
 	Plugins frameworkruntime.Registry
+	// SharedGPU adds the GPU plugin to the profiles.
+	SharedGPU bool
 	// ScratchDir holds the files that are generated for upstream to read.
 	ScratchDir string
 }
 
 // New returns the component.
 func New(o Options) component.Component {
-	return component.Component{Name: Name, User: user.KubeScheduler, Configure: o.configure}
+	declared := component.Component{Name: Name, User: user.KubeScheduler, Configure: o.configure}
+	// The stock role allows neither a draft's patch nor a node's GPU lock.
+	if len(o.Plugins) > 0 || o.SharedGPU {
+		declared.Rules = append(declared.Rules, access.Rule(corev1.GroupName, "pods", "patch"))
+	}
+	if o.SharedGPU {
+		declared.Rules = append(declared.Rules, access.Rule(corev1.GroupName, "nodes", "patch"))
+	}
+	return declared
 }
 
 // command is one configured run of kube-scheduler.
@@ -59,6 +76,11 @@ func (o Options) configure() (component.Plan, error) {
 	if err != nil {
 		return component.Plan{}, err
 	}
+	if o.SharedGPU {
+		if err := profiles.EnableSharedGPU(&file.KubeSchedulerConfiguration); err != nil {
+			return component.Plan{}, file.blame(err)
+		}
+	}
 	settings := flags.Defaults("leader-elect-resource-name", "kube-scheduler").Override(file.clientArgs()).Override(own)
 
 	c := &command{Options: o, file: file}
@@ -72,7 +94,7 @@ func (o Options) configure() (component.Plan, error) {
 			flags.Set(flags.Join(*c.flags.Flags), settings.Without(locked.FlagNames()...)),
 		)
 	})
-	plan := component.Plan{Settings: settings, Verify: c.verify, Run: c.run}
+	plan := component.Plan{Settings: slices.Concat(settings, o.Shown), Verify: c.verify, Run: c.run}
 	if path.Value != "" {
 		plan.Files = []string{path.Value}
 	}
@@ -106,16 +128,22 @@ func (c *command) run(ctx context.Context, attempt component.Attempt) error {
 		if err := built.warm(ctx); err != nil {
 			return err
 		}
-		configz.Delete(configzName)
-		defer configz.Delete(configzName)
-		defer built.publishResources()()
-		ready()
-		built.ran = true
-		// With election off it returns an error even when told to stop.
-		if err := app.Run(ctx, built.cfg, built.scheduler); ctx.Err() == nil {
-			return err
+		schedule := func(ctx context.Context) error {
+			configz.Delete(configzName)
+			defer configz.Delete(configzName)
+			defer built.publishResources()()
+			ready()
+			built.ran = true
+			// With election off it returns an error even when told to stop.
+			if err := app.Run(ctx, built.cfg, built.scheduler); ctx.Err() == nil {
+				return err
+			}
+			return nil
 		}
-		return nil
+		if built.gpus != nil {
+			return built.gpus.Run(ctx, built.cfg.Client, schedule)
+		}
+		return schedule(ctx)
 	})
 }
 
@@ -136,12 +164,21 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 
 	ctx, cancel := context.WithCancel(ctx)
 	built := &instance{done: ctx.Done(), cancel: cancel}
+	plugins, added := c.Plugins, addedPlugins{}
+	if c.SharedGPU {
+		built.gpus = gpu.NewAllocator()
+		plugins = profiles.WithSharedGPU(plugins, built.gpus)
+	}
 	// Not serialised: a plugin's factory may block, and must hold up no other component.
 	built.cfg, built.scheduler, err = app.Setup(ctx, c.flags, func(registry frameworkruntime.Registry) error {
-		return registry.Merge(c.Plugins)
+		return registry.Merge(added.recording(plugins))
 	})
 	if err != nil {
 		cancel()
+		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))
+	}
+	if err := added.enableEditing(built.scheduler.Profiles, built.cfg.ComponentConfig.Profiles); err != nil {
+		built.close()
 		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))
 	}
 	guardBinding(built.scheduler.Profiles)

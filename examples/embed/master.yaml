@@ -1,0 +1,4 @@
+apiVersion: master/v1
+kind: MasterConfig
+simulatedNodes: {count: 3}
+scheduler: {configFile: scheduler.yaml}
