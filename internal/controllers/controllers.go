@@ -1,5 +1,5 @@
-// Package controllers is the component that runs kube-controller-manager's
-// controllers.
+// Package controllers is the components that run kube-controller-manager's
+// controllers: the main one, and one for each group.
 //
 // It assembles them from upstream's exported parts instead of calling app.Run,
 // which drops the transport that carries the fence and does not notice a
@@ -8,103 +8,84 @@ package controllers
 
 import (
 	"context"
-	"errors"
 
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
-	appconfig "k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
-	"k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 
 	"github.com/master/master/internal/locked"
+	"github.com/master/master/internal/nodecerts"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
 )
 
-// Name is the component's name.
+// Name is the main component's name.
 const Name = "controllers"
 
-// Options configure the controllers.
+// Options configure the controllers, those in groups included.
 type Options struct {
 	// PKI holds the cluster's keys. It is empty in a process that has none, where
 	// the signing controllers run only if Args name their keys.
 	PKI pki.Store
 	// ScratchDir is where it may create files.
 	ScratchDir string
+	// TopLevel are the settings for all components, from which each of these
+	// works out the others' Leases.
+	TopLevel config.Args
 	// Settings are the flags that master's own settings imply.
 	Settings config.Args
 	// Args are the user's flags.
-	Args config.Args
+	Args   config.Args
+	Groups []Group
 }
 
-// New returns the component.
+// New returns the main component.
 func New(o Options) component.Component {
-	return component.Component{Name: Name, User: user.KubeControllerManager, Configure: o.configure}
+	return component.Component{Name: Name, User: user.KubeControllerManager, Rules: nodecerts.Rules(), Configure: func() (component.Plan, error) {
+		l, err := o.layOut()
+		if err != nil {
+			return component.Plan{}, err
+		}
+		settings := l.flags
+		for _, group := range o.Groups {
+			settings = append(settings, config.Arg{Name: "group", Value: l.groups[group.Name].String(), Origin: group.Origin})
+		}
+		return o.plan(l, settings, func(ctx context.Context, attempt *locked.Attempt, m manager) error {
+			return attempt.Lead(ctx, leader{l, attempt, m}.work)
+		}), nil
+	}}
 }
 
-func (o Options) configure() (component.Plan, error) {
-	settings := o.flags()
-	opts, err := parse(settings)
-	if err = errors.Join(err, flags.CheckFiles(o.Args)); err != nil {
-		return component.Plan{}, err
-	}
+// NewGroup returns the component of one of o's groups.
+func NewGroup(o Options, group Group) component.Component {
+	return component.Component{Name: group.Name, User: user.KubeControllerManager, Rules: nodecerts.Rules(), Configure: func() (component.Plan, error) {
+		l, err := o.layOut()
+		if err != nil {
+			return component.Plan{}, err
+		}
+		f := follower{main: l.main, own: l.groups[group.Name], disabledInStock: group.DisabledInStock}
+		return o.plan(l, append(group.flags(l.flags), f.describe(group.Origin)...), f.run), nil
+	}}
+}
+
+func (o Options) plan(l *layout, settings config.Args, run func(context.Context, *locked.Attempt, manager) error) component.Plan {
 	return component.Plan{
 		Settings: settings,
 		Files:    flags.Files(o.Args),
 		Verify: func(ctx context.Context) error {
-			cfg, err := complete(ctx, opts)
+			cfg, err := complete(ctx, l.options)
 			if err == nil {
 				cfg.EventBroadcaster.Shutdown()
 			}
 			return err
 		},
 		Run: func(ctx context.Context, attempt component.Attempt) error {
-			cfg, err := complete(ctx, opts)
+			cfg, err := complete(ctx, l.options)
 			if err != nil {
 				return err
 			}
 			defer cfg.EventBroadcaster.Shutdown()
-			clients, err := newClients(attempt.ClientConfig(), cfg.ComponentConfig.KubeCloudShared.UseServiceAccountCredentials)
-			if err != nil {
-				return err
-			}
-			return attempt.Lead(ctx, manager{cfg, clients}.work)
+			return run(ctx, attempt.(*locked.Attempt), manager{cfg})
 		},
-	}, nil
-}
-
-func parse(settings config.Args) (*options.KubeControllerManagerOptions, error) {
-	var opts *options.KubeControllerManagerOptions
-	err := flags.Serially(func() (err error) {
-		if opts, err = options.NewKubeControllerManagerOptions(); err != nil {
-			return err
-		}
-		sections := opts.Flags(app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases())
-		if err := errors.Join(
-			flags.RefuseServing(sections, settings),
-			flags.RefuseLogging(sections, settings),
-			flags.Refuse(settings.Only("enable-leader-migration", "leader-migration-config"), "master does not migrate controllers between Leases"),
-			flags.Set(flags.Join(sections), settings.Without(locked.FlagNames()...)),
-		); err != nil {
-			return err
-		}
-		opts.SecureServing.BindPort = 0
-		// Upstream insists on building a client. It is never used.
-		opts.Master = "https://unused.invalid"
-		return opts.Validate(app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases())
-	})
-	return opts, err
-}
-
-func complete(ctx context.Context, opts *options.KubeControllerManagerOptions) (*appconfig.CompletedConfig, error) {
-	var completed *appconfig.CompletedConfig
-	err := flags.Serially(func() error {
-		cfg, err := opts.Config(ctx, app.KnownControllers(), app.ControllersDisabledByDefault(), app.ControllerAliases())
-		if err == nil {
-			completed = cfg.Complete()
-		}
-		return err
-	})
-	return completed, err
+	}
 }

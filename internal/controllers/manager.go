@@ -9,11 +9,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"k8s.io/controller-manager/pkg/healthz"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	appconfig "k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
 
+	"github.com/master/master/internal/metrics"
+	"github.com/master/master/internal/nodecerts"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/pkg/component"
 )
@@ -25,22 +28,26 @@ const settleTimeout = 15 * time.Second
 // informerName guards upstream's one informer name while a context is created.
 var informerName sync.Mutex
 
-// manager runs a set of controllers for one term.
-type manager struct {
-	cfg     *appconfig.CompletedConfig
-	clients clients
-}
+// manager is upstream's configuration for one attempt.
+type manager struct{ cfg *appconfig.Config }
 
-// work builds the controllers within the term, because that creates their
-// service accounts.
-func (m manager) work(ctx context.Context, ready func()) error {
+// run builds the chosen controllers and runs them until ctx ends. It belongs in a
+// term, because building them creates their service accounts.
+func (m manager) run(ctx context.Context, fenced *rest.Config, chosen []string, ready func()) error {
+	defer metrics.BeginControllers()()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	shared, err := m.newContext(ctx)
+	clients, err := newClients(fenced, m.cfg.ComponentConfig.KubeCloudShared.UseServiceAccountCredentials)
 	if err != nil {
 		return err
 	}
-	controllers, err := m.build(ctx, shared)
+	cfg := *m.cfg
+	cfg.ComponentConfig.Generic.Controllers = chosen
+	shared, err := newContext(ctx, cfg.Complete(), clients)
+	if err != nil {
+		return err
+	}
+	controllers, err := build(ctx, shared, clients)
 	if err != nil {
 		return fmt.Errorf("building the controllers: %w", err)
 	}
@@ -65,17 +72,17 @@ func (m manager) work(ctx context.Context, ready func()) error {
 		})
 }
 
-func (m manager) newContext(ctx context.Context) (app.ControllerContext, error) {
+func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients clients) (app.ControllerContext, error) {
 	informerName.Lock()
 	defer informerName.Unlock()
-	shared, err := app.CreateControllerContext(ctx, m.cfg, m.clients.rootWithoutHealthCheck(), m.clients.each)
+	shared, err := app.CreateControllerContext(ctx, cfg, clients.rootWithoutHealthCheck(), clients.each)
 	if err == nil {
 		shared.InformerFactory.InformerName().Release()
 	}
 	return shared, err
 }
 
-func (m manager) build(ctx context.Context, shared app.ControllerContext) ([]app.Controller, error) {
+func build(ctx context.Context, shared app.ControllerContext, clients clients) ([]app.Controller, error) {
 	descriptors := app.NewControllerDescriptors()
 	// The exported descriptor of this one has no client.
 	tokens := descriptors[names.ServiceAccountTokenController]
@@ -85,11 +92,18 @@ func (m manager) build(ctx context.Context, shared app.ControllerContext) ([]app
 		return nil, err
 	}
 	if shared.IsControllerEnabled(tokens) && shared.ComponentConfig.SAController.ServiceAccountKeyFile != "" {
-		controller, err := newTokenController(ctx, shared, m.clients.root)
+		controller, err := newTokenController(ctx, shared, clients.root)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", tokens.Name(), err)
 		}
 		controllers = append(controllers, controller)
+	}
+	if shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
+		client, err := clients.root.Client(nodecerts.Name)
+		if err != nil {
+			return nil, err
+		}
+		controllers = append(controllers, nodecerts.New(client, shared.InformerFactory))
 	}
 	for i, controller := range controllers {
 		controllers[i] = guarded{controller}
@@ -116,6 +130,7 @@ func settle(ctx context.Context, shared app.ControllerContext) {
 type guarded struct{ app.Controller }
 
 func (g guarded) Run(ctx context.Context) {
+	metrics.NoteController(g.Name())
 	_ = component.Parallel(ctx, func(ctx context.Context) error {
 		g.Controller.Run(ctx)
 		if ctx.Err() != nil {

@@ -14,6 +14,10 @@ import (
 // its own terms, and its predecessors', without writing each one down.
 const processIDLength = len("00000000-0000-0000-0000-")
 
+// uuidVersion is the one that RFC 9562 leaves for custom layouts. The stock
+// programs use version 4.
+const uuidVersion = 8
+
 // Process issues the holder identities of one process.
 type Process struct {
 	id   string
@@ -24,7 +28,20 @@ type Process struct {
 }
 
 // NewProcessID returns the ID for a new process.
-func NewProcessID() string { return uuid.NewString()[:processIDLength] }
+func NewProcessID() string {
+	id := uuid.New()
+	id[6] = uuidVersion<<4 | id[6]&0x0f
+	return id.String()[:processIDLength]
+}
+
+// IsMasters reports whether holder is a term of a master process, and not of a
+// stock program.
+func IsMasters(holder string) bool {
+	id, err := uuid.Parse(uuidOf(holder))
+	return err == nil && id.Version() == uuidVersion
+}
+
+func uuidOf(holder string) string { return holder[strings.LastIndex(holder, "_")+1:] }
 
 // NewProcess returns the process with the given ID. dead lists the IDs of
 // processes that are proven unable to write, whose Leases it may take at once.
@@ -53,7 +70,7 @@ func (p *Process) newHolder() (holder string, retire func()) {
 // cannotWrite reports whether holder is an ended term of this process, or any
 // term of a dead one.
 func (p *Process) cannotWrite(holder string) bool {
-	id := holder[strings.LastIndex(holder, "_")+1:]
+	id := uuidOf(holder)
 	id = id[:min(len(id), processIDLength)]
 	p.mu.Lock()
 	defer p.mu.Unlock()

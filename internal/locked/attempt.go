@@ -17,31 +17,54 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
-// attempt implements component.Attempt, and observes its own election.
-type attempt struct {
-	name     string
-	host     Host
-	progress *supervisor.Attempt
-	unfenced *rest.Config
-	lease    componentconfig.LeaderElectionConfiguration
-	fence    *election.Fence
+// Attempt implements component.Attempt. Its other methods are for the built-in
+// components that need more than one Lease.
+type Attempt struct {
+	component Component
+	host      Host
+	progress  *supervisor.Attempt
+	unfenced  *rest.Config
+	lease     componentconfig.LeaderElectionConfiguration
+	fence     *election.Fence
 }
 
-func newAttempt(name string, host Host, progress *supervisor.Attempt, client *rest.Config, lease componentconfig.LeaderElectionConfiguration) *attempt {
-	a := &attempt{name: name, host: host, progress: progress, unfenced: client, lease: lease, fence: &election.Fence{}}
-	if host.OnFenced != nil {
-		a.fence.OnRefuse = func() { host.OnFenced(name) }
-	}
+func newAttempt(c Component, host Host, progress *supervisor.Attempt, client *rest.Config, lease componentconfig.LeaderElectionConfiguration) *Attempt {
+	a := &Attempt{component: c, host: host, progress: progress, unfenced: client, lease: lease}
+	a.fence = a.newFence()
 	return a
 }
 
-func (a *attempt) ClientConfig() *rest.Config {
+func (a *Attempt) newFence() *election.Fence {
+	fence := &election.Fence{}
+	if a.host.OnFenced != nil {
+		fence.OnRefuse = func() { a.host.OnFenced(a.component.Name) }
+	}
+	return fence
+}
+
+// Progress is where the attempt reports its state.
+func (a *Attempt) Progress() *supervisor.Attempt { return a.progress }
+
+// ClientConfig implements component.Attempt.
+func (a *Attempt) ClientConfig() *rest.Config {
 	client := rest.CopyConfig(a.unfenced)
 	client.Wrap(a.fence.Wrap)
 	return client
 }
 
-func (a *attempt) Lead(ctx context.Context, work component.Work) error {
+// Lead implements component.Attempt.
+func (a *Attempt) Lead(ctx context.Context, work component.Work) error {
+	return a.elect(ctx, a.lease, a.fence, reporter{a}, func(term context.Context) error {
+		// The supervisor hears of the term's end at once, and not only when work
+		// returns, which it may never do.
+		defer context.AfterFunc(term, func() { a.progress.Fail(classify(context.Cause(term))) })()
+		return work(term, a.progress.Running)
+	})
+}
+
+func (a *Attempt) elect(ctx context.Context, lease componentconfig.LeaderElectionConfiguration, fence *election.Fence,
+	observer election.Observer, work func(context.Context) error,
+) error {
 	// With a connection and a rate limiter of its own, a renewal never queues
 	// behind the component's work.
 	dialer := connrotation.NewDialer((&net.Dialer{KeepAlive: 30 * time.Second}).DialContext)
@@ -52,16 +75,8 @@ func (a *attempt) Lead(ctx context.Context, work component.Work) error {
 	if err != nil {
 		return err
 	}
-	elector := &election.Elector{
-		Config: a.lease, Leases: leases.Leases(a.lease.ResourceNamespace),
-		Fence: a.fence, Process: a.host.Process, Observer: a,
-	}
-	return classify(elector.Lead(ctx, func(term context.Context) error {
-		// The supervisor hears of the term's end at once, and not only when work
-		// returns, which it may never do.
-		defer context.AfterFunc(term, func() { a.progress.Fail(classify(context.Cause(term))) })()
-		return work(term, a.progress.Running)
-	}))
+	elector := &election.Elector{Config: lease, Leases: leases.Leases(lease.ResourceNamespace), Fence: fence, Process: a.host.Process, Observer: observer}
+	return classify(elector.Lead(ctx, work))
 }
 
 func classify(err error) error {
@@ -75,7 +90,10 @@ func classify(err error) error {
 	}
 }
 
-func (a *attempt) reportHolder(holder string) {
+// reporter turns the election of an attempt's own Lease into its status.
+type reporter struct{ *Attempt }
+
+func (a reporter) reportHolder(holder string) {
 	if !a.lease.LeaderElect {
 		a.progress.SetLease(nil)
 		return
@@ -83,24 +101,24 @@ func (a *attempt) reportHolder(holder string) {
 	a.progress.SetLease(&supervisor.Lease{Namespace: a.lease.ResourceNamespace, Name: a.lease.ResourceName, Holder: holder})
 }
 
-func (a *attempt) Standby(holder string) {
+func (a reporter) Standby(holder string) {
 	a.reportHolder(holder)
 	a.progress.Standby()
 }
 
-func (a *attempt) Unreachable(err error) {
+func (a reporter) Unreachable(err error) {
 	a.progress.Waiting(fmt.Sprintf("cannot reach its Lease: %v", err))
 }
 
-func (a *attempt) Won(holder string) {
+func (a reporter) Won(holder string) {
 	a.progress.Starting()
 	a.reportHolder(holder)
 }
 
-func (a *attempt) Renewed(took time.Duration, err error) {
+func (a reporter) Renewed(took time.Duration, err error) {
 	if a.host.OnRenewal != nil {
-		a.host.OnRenewal(a.name, took, err)
+		a.host.OnRenewal(a.component.Name, took, err)
 	}
 }
 
-func (a *attempt) Released() { a.reportHolder("") }
+func (a reporter) Released() { a.reportHolder("") }

@@ -68,6 +68,11 @@ func (c Component) Grant(settings Settings) access.Grant {
 	return grant
 }
 
+// SecondGrant lets the component hold a further Lease.
+func (c Component) SecondGrant(namespace, name string) access.Grant {
+	return access.Grant{Name: c.Name + "." + name, User: c.UserName(), LeaseNamespace: namespace, LeaseName: name}
+}
+
 // Run is one attempt of the component.
 func (c Component) Run(ctx context.Context, progress *supervisor.Attempt, host Host) error {
 	plan, settings, err := c.Plan()
@@ -78,8 +83,8 @@ func (c Component) Run(ctx context.Context, progress *supervisor.Attempt, host H
 	if err != nil {
 		return supervisor.Because(supervisor.ReasonConfig, err)
 	}
-	a := newAttempt(c.Name, host, progress, client, settings.Election)
-	a.reportHolder("")
+	a := newAttempt(c, host, progress, client, settings.Election)
+	reporter{a}.reportHolder("")
 
 	api, err := apiReady(client)
 	if err != nil {

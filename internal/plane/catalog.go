@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/master/master/internal/apiserver"
-	"github.com/master/master/internal/controllers"
 	"github.com/master/master/internal/etcd"
 	"github.com/master/master/internal/locked"
+	"github.com/master/master/internal/namespacesecurity"
 	"github.com/master/master/internal/scheduler"
 	"github.com/master/master/internal/simnodes"
 	"github.com/master/master/internal/supervisor"
@@ -28,14 +28,14 @@ type entry struct {
 func (p *Plane) catalog() []entry {
 	cfg := p.Config
 	ownAPI := cfg.Kubeconfig == ""
-	entries := []entry{
+	entries := slices.Concat([]entry{
 		{etcd.Name, "etcd", ownAPI && len(cfg.Etcd.Servers) == 0, p.etcd},
 		{apiserver.Name, "apiserver", ownAPI, p.apiserver},
-		{controllers.Name, "controllers", true, p.controllers},
+	}, p.controllerEntries(), []entry{
 		{scheduler.Name, "scheduler", true, p.scheduler},
 		{simnodes.Name, "simulatedNodes", cfg.SimulatedNodes.Count > 0, func() Part { return p.locked(simnodes.New(cfg)) }},
-	}
-	entries = slices.Concat(entries, p.nodeEntries(), p.schedulingEntries())
+		{namespacesecurity.Name, "namespaceSecurity", false, func() Part { return p.locked(namespacesecurity.New(cfg)) }},
+	}, p.nodeEntries(), p.schedulingEntries())
 	for _, added := range p.extensions.Components {
 		entries = append(entries, entry{added.Name, "", true, func() Part { return p.locked(added) }})
 	}
@@ -49,7 +49,7 @@ func (p *Plane) setting(flag, value, field string) config.Arg {
 
 // locked makes a part of a component that works under a Lease.
 func (p *Plane) locked(declared component.Component) Part {
-	if err := p.badGlobals[declared.Name]; err != nil {
+	if err := p.badGlobals[p.settingsOwner(declared.Name)]; err != nil {
 		declared.Configure = func() (component.Plan, error) { return component.Plan{}, err }
 	}
 	c := &locked.Component{Component: declared, TopLevel: p.Config.ClientArgs("", p.Config.Client), Kubeconfig: string(p.Config.Kubeconfig)}

@@ -1,15 +1,43 @@
 package plane
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/master/master/internal/controllers"
 	"github.com/master/master/pkg/config"
 )
 
-func (p *Plane) controllers() Part {
+// controllerEntries lists the main controllers, and then each group.
+func (p *Plane) controllerEntries() []entry {
+	entries := []entry{{controllers.Name, "controllers", true, func() Part { return p.locked(controllers.New(p.controllerOptions())) }}}
+	for _, group := range p.groups {
+		entries = append(entries, entry{group.Name, group.Section, true, func() Part {
+			return p.locked(controllers.NewGroup(p.controllerOptions(), group))
+		}})
+	}
+	return entries
+}
+
+// settingsOwner is the component whose args apply to the named one.
+func (p *Plane) settingsOwner(name string) string {
+	if slices.ContainsFunc(p.groups, func(group controllers.Group) bool { return group.Name == name }) {
+		return controllers.Name
+	}
+	return name
+}
+
+// usesSettingsOf reports whether the named component's args apply to any that runs here.
+func (p *Plane) usesSettingsOf(owner string) bool {
+	return slices.ContainsFunc(p.selected, func(name string) bool { return p.settingsOwner(name) == owner })
+}
+
+func (p *Plane) controllerOptions() controllers.Options {
 	cfg := p.Config
-	options := controllers.Options{ScratchDir: p.Dir.Run(), Settings: cfg.ClientArgs("controllers", cfg.Controllers.Client), Args: cfg.Controllers.Args}
+	options := controllers.Options{
+		ScratchDir: p.Dir.Run(), TopLevel: cfg.ClientArgs("", cfg.Client),
+		Settings: cfg.ClientArgs("controllers", cfg.Controllers.Client), Args: cfg.Controllers.Args, Groups: p.groups,
+	}
 	if p.RunsAPIServer() {
 		options.PKI = p.PKI()
 	}
@@ -23,5 +51,5 @@ func (p *Plane) controllers() Part {
 	if p.RunsAPIServer() || cfg.Origin("serviceCIDRs") != config.OriginDefault {
 		options.Settings = append(options.Settings, p.setting("service-cluster-ip-range", strings.Join(cfg.ServiceCIDRs, ","), "serviceCIDRs"))
 	}
-	return p.locked(controllers.New(options))
+	return options
 }

@@ -80,7 +80,7 @@ type componentArgs struct {
 func (p *Plane) kubernetesArgs() []componentArgs {
 	cfg := p.Config
 	all := []componentArgs{{apiserver.Name, &cfg.APIServer.Args}, {controllers.Name, &cfg.Controllers.Args}, {scheduler.Name, &cfg.Scheduler.Args}}
-	return slices.DeleteFunc(all, func(c componentArgs) bool { return !p.Runs(c.component) })
+	return slices.DeleteFunc(all, func(c componentArgs) bool { return !p.usesSettingsOf(c.component) })
 }
 
 // liftLogging gives the one log the highest verbosity that any component asks for.

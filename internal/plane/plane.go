@@ -15,6 +15,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"github.com/master/master/internal/apiserver"
+	"github.com/master/master/internal/controllers"
 	"github.com/master/master/internal/datadir"
 	"github.com/master/master/internal/locked"
 	"github.com/master/master/internal/pki"
@@ -51,6 +52,7 @@ type Plane struct {
 	Notices []string
 
 	extensions Extensions
+	groups     []controllers.Group
 	selected   []string
 	// badGlobals holds, by component, the mistake in its process-wide arguments.
 	badGlobals map[string]error
@@ -87,7 +89,12 @@ func Resolve(cfg *config.Config, dir datadir.Dir, extensions Extensions) (*Plane
 	if err := p.liftSettings(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(p.Config.Validate(), p.selectComponents()); err != nil {
+	var badGroups error
+	p.groups, badGroups = controllers.ReadGroups(p.Config)
+	if err := errors.Join(p.Config.Validate(), badGroups); err != nil {
+		return nil, err
+	}
+	if err := p.selectComponents(); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(p.liftGlobals(), p.liftLogging()); err != nil {

@@ -103,7 +103,10 @@ func (p *Plane) checkUnusedSettings(catalog []entry) error {
 	var errs []error
 	for _, entry := range catalog {
 		// The etcd section also names an external one.
-		if p.Runs(entry.name) || entry.section == "" || entry.name == etcd.Name && p.RunsAPIServer() {
+		if p.usesSettingsOf(p.settingsOwner(entry.name)) || entry.section == "" || entry.name == etcd.Name && p.RunsAPIServer() {
+			continue
+		}
+		if slices.ContainsFunc(p.selected, func(name string) bool { return slices.Contains(borrowedSections(name), entry.section) }) {
 			continue
 		}
 		switch origin := p.Config.Origin(entry.section); origin {

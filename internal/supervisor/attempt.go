@@ -94,6 +94,9 @@ func (a *Attempt) Standby() { a.enter(Standby, "") }
 // Running reports that the component does its work.
 func (a *Attempt) Running() { a.enter(Running, "") }
 
+// Impaired reports that the component does part of its work, and what it lacks.
+func (a *Attempt) Impaired(detail string) { a.enter(Running, detail) }
+
 // Waiting reports that the component waits for something that is not its fault.
 func (a *Attempt) Waiting(detail string) { a.enter(Waiting, detail) }
 

@@ -45,11 +45,12 @@ func TestHoweverItWasSaved(t *testing.T) {
 		"securePort: 7443\netcd:\nscheduler: {leaderElection: {<<: &a {leaseDuration: 1s, leaderElect: no}, leaseDuration: 20s}}",
 	} {
 		got := mustLoad(t, content)
-		if got.origins = nil; !reflect.DeepEqual(got, want) {
+		if got.file, got.origins = "", nil; !reflect.DeepEqual(got, want) {
 			t.Errorf("%q reads as %+v", content, got)
 		}
 	}
-	if got := mustLoad(t, "# nothing\n"); !reflect.DeepEqual(got, Default()) {
+	got := mustLoad(t, "# nothing\n")
+	if got.file = ""; !reflect.DeepEqual(got, Default()) {
 		t.Errorf("an empty file reads as %+v", got)
 	}
 }

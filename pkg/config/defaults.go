@@ -28,6 +28,7 @@ func Default() *Config {
 			StartTimeout:     2 * time.Minute,
 			UnhealthyTimeout: time.Minute,
 		},
+		NamespaceSecurity: NamespaceSecurity{UIDRange: "1000000000-1999999999/10000", ReuseAfter: time.Hour},
 	}
 	c.setStorageDefaults()
 	c.setAddonDefaults()

@@ -67,6 +67,8 @@ type Config struct {
 	Rebalancer     Rebalancer     `yaml:"rebalancer,omitempty"`
 	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
 
+	NamespaceSecurity NamespaceSecurity `yaml:"namespaceSecurity,omitempty"`
+
 	file    string
 	origins map[string]string
 }

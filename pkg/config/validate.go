@@ -24,6 +24,7 @@ func (c *Config) Validate() error {
 	v.addresses()
 	v.networks()
 	v.datastore()
+	v.controllers()
 	v.monitoring()
 	v.addons()
 	v.scheduling()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/master/master/pkg/config"
 )
@@ -43,4 +44,19 @@ func CheckFiles(args config.Args) error {
 func namesFile(arg config.Arg) bool {
 	// That one is CERT,KEY:NAMES.
 	return arg.Value != "" && inputFlag.MatchString(arg.Name) && arg.Name != "tls-sni-cert-key"
+}
+
+// MoveFiles returns args with each such file replaced by what move makes of it.
+func MoveFiles(args config.Args, move func(path string) (string, error)) (config.Args, error) {
+	moved := slices.Clone(args)
+	for i, arg := range moved {
+		if !namesFile(arg) {
+			continue
+		}
+		var err error
+		if moved[i].Value, err = move(arg.Value); err != nil {
+			return nil, fmt.Errorf("%s: --%s: %w", arg.Origin, arg.Name, err)
+		}
+	}
+	return moved, nil
 }

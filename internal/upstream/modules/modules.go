@@ -6,7 +6,6 @@
 package modules
 
 import (
-	_ "go.etcd.io/etcd/etcdutl/v3/snapshot"
 	_ "k8s.io/cli-runtime/pkg/printers"
 	_ "k8s.io/code-generator/pkg/util"
 	_ "k8s.io/cri-streaming/pkg/streaming/portforward"

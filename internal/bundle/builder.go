@@ -1,0 +1,42 @@
+package bundle
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Builder gathers files that refer to each other by their place in Dir.
+type Builder struct {
+	Dir   string
+	Files Files
+	// copies holds the place of each file that was copied, by its source.
+	copies map[string]string
+}
+
+// NewBuilder returns a builder for files that will be in the absolute path dir.
+func NewBuilder(dir string) *Builder {
+	return &Builder{Dir: dir, Files: Files{}, copies: map[string]string{}}
+}
+
+// Add adds a file, and returns its place. A name that is taken gets a number.
+func (b *Builder) Add(name string, content []byte) (path string) {
+	free := name
+	for i := 2; b.Files[free] != nil; i++ {
+		free = fmt.Sprintf("%d-%s", i, name)
+	}
+	b.Files[free] = append([]byte{}, content...)
+	return filepath.Join(b.Dir, free)
+}
+
+// Copy adds a copy of a file on this host, once, and returns its place.
+func (b *Builder) Copy(source string) (path string, err error) {
+	if b.copies[source] == "" {
+		content, err := os.ReadFile(source)
+		if err != nil {
+			return "", err
+		}
+		b.copies[source] = b.Add("copy-of-"+filepath.Base(source), content)
+	}
+	return b.copies[source], nil
+}

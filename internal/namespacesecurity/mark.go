@@ -1,0 +1,58 @@
+package namespacesecurity
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+const (
+	markName = "master-namespace-security"
+	markKey  = "usedBelow"
+)
+
+// mark is the UID below which blocks have been handed out, kept in a ConfigMap.
+//
+// It is raised before a block is used, and each term lets the free blocks below
+// it rest. That covers what a list of namespaces cannot show: one that was
+// deleted between terms, and a write of the last term that has yet to land.
+type mark struct {
+	configMaps coreclient.ConfigMapInterface
+	stored     *corev1.ConfigMap
+	uid        int64
+}
+
+func readMark(ctx context.Context, configMaps coreclient.ConfigMapInterface) (*mark, error) {
+	stored, err := configMaps.Get(ctx, markName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		stored, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: markName}, Data: map[string]string{markKey: "0"}}, metav1.CreateOptions{})
+	}
+	if err != nil {
+		return nil, err
+	}
+	uid, err := strconv.ParseInt(stored.Data[markKey], 10, 64)
+	if err != nil {
+		return nil, fmt.Errorf("the ConfigMap %s/%s has no number under %s; delete it", stored.Namespace, markName, markKey)
+	}
+	return &mark{configMaps, stored, uid}, nil
+}
+
+// raise fails if anyone else has changed the mark since it was read.
+func (m *mark) raise(ctx context.Context, uid int64) error {
+	if uid <= m.uid {
+		return nil
+	}
+	raised := m.stored.DeepCopy()
+	raised.Data[markKey] = strconv.FormatInt(uid, 10)
+	raised, err := m.configMaps.Update(ctx, raised, metav1.UpdateOptions{})
+	if err != nil {
+		return fmt.Errorf("recording the blocks in use: %w", err)
+	}
+	m.stored, m.uid = raised, uid
+	return nil
+}
