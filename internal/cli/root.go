@@ -83,6 +83,7 @@ func (a *app) root() *cobra.Command {
 		a.statusCommand(),
 		a.waitCommand(),
 		a.restartCommand(),
+		a.splitCommand(),
 		a.configCommand(),
 		a.kubectlCommand(),
 		a.kubeconfigCommand(),

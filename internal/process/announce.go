@@ -23,7 +23,7 @@ func (p *process) announce(ctx context.Context) error {
 		}
 		// systemd kills a service that is never READY, so that must not depend on
 		// any component but the API server.
-		if !served && !slices.ContainsFunc(statuses, func(s supervisor.Status) bool { return s.Name == apiserver.Name && !s.State.Ready() }) {
+		if !served && apiServes(statuses) {
 			served = true
 			p.notifier.Ready()
 		}
@@ -34,6 +34,26 @@ func (p *process) announce(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-changed:
+		}
+	}
+}
+
+// apiServes also holds in a process without an API server.
+func apiServes(statuses []supervisor.Status) bool {
+	return !slices.ContainsFunc(statuses, func(s supervisor.Status) bool { return s.Name == apiserver.Name && !s.State.Ready() })
+}
+
+// awaitAPIServer reports whether the process's API server served before ctx ended.
+func (p *process) awaitAPIServer(ctx context.Context) bool {
+	for {
+		statuses, changed := p.supervisor.Statuses()
+		if apiServes(statuses) {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
 		case <-changed:
 		}
 	}
