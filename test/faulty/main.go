@@ -1,0 +1,50 @@
+// Command faulty is master with a component, a scheduler plugin and a client
+// transport that fail on request. A test requests a fault by creating a file,
+// named for the place and holding the kind, in the directory $FAULTS.
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"k8s.io/klog/v2"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/master/master/internal/cli"
+	"github.com/master/master/internal/plane"
+	"github.com/master/master/pkg/component"
+)
+
+func main() {
+	os.Exit(cli.Main(plane.Extensions{
+		Components:       []component.Component{writer},
+		SchedulerPlugins: frameworkruntime.Registry{pluginName: newPlugin},
+	}))
+}
+
+// requested takes the fault that is waiting at a place, if any.
+func requested(place string) (kind string) {
+	path := filepath.Join(os.Getenv("FAULTS"), place)
+	content, err := os.ReadFile(path)
+	if err != nil || os.Remove(path) != nil {
+		return ""
+	}
+	return string(content)
+}
+
+// strike carries out that fault.
+func strike(place string) error {
+	message := "injected at " + place
+	switch requested(place) {
+	case "error":
+		return errors.New(message)
+	case "panic":
+		panic(message)
+	case "fatal":
+		klog.Fatal(message)
+	case "hang":
+		select {}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/master/master/internal/access"
+	"github.com/master/master/internal/election"
+	"github.com/master/master/pkg/component"
+)
+
+const writeInterval = 50 * time.Millisecond
+
+// writer changes a ConfigMap for as long as it leads.
+var writer = component.Component{
+	Name:           "writer",
+	NamespaceRules: map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {access.Rule(corev1.GroupName, "configmaps", "create", "patch")}},
+	Configure:      func() (component.Plan, error) { return component.Plan{Run: run}, nil },
+}
+
+func run(ctx context.Context, attempt component.Attempt) error {
+	client, err := kubernetes.NewForConfig(attempt.ClientConfig())
+	if err = errors.Join(err, strike("prepare")); err != nil {
+		return err
+	}
+	write := func(ctx context.Context) error {
+		content := fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "writer"}, "data": {"at": "%d"}}`, time.Now().UnixNano())
+		_, err := client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Patch(ctx, "writer", types.ApplyPatchType, content, metav1.PatchOptions{FieldManager: "writer"})
+		return err
+	}
+	return attempt.Lead(ctx, func(ctx context.Context, ready func()) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		ready()
+		// As upstream starts its workers: nothing waits for it, or recovers but HandleCrash.
+		go wait.UntilWithContext(ctx, func(context.Context) { _ = strike("worker") }, writeInterval)
+		for ; ctx.Err() == nil; time.Sleep(writeInterval) {
+			_ = write(ctx) // the next one follows at once
+			if requested("return") != "" {
+				return nil
+			}
+			if requested("linger") != "" {
+				return linger(write)
+			}
+			if err := strike("work"); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// linger ignores the end of its term and keeps writing, until a fault ends it.
+func linger(write func(context.Context) error) error {
+	defer fmt.Fprintln(os.Stderr, "the lingerer has gone")
+	fmt.Fprintln(os.Stderr, "lingering")
+	for told := false; ; time.Sleep(writeInterval) {
+		if err := write(context.Background()); errors.Is(err, election.ErrFenced) && !told {
+			told = true
+			fmt.Fprintln(os.Stderr, "the lingerer is fenced")
+		}
+		if err := strike("lingerer"); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,148 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	loadLabel    = "load"
+	loadInterval = 300 * time.Millisecond
+	// maxLoad fits on two simulated nodes.
+	maxLoad = 150
+)
+
+// Load keeps creating ReplicaSets and Jobs of one pod each, which gives the
+// controllers and the scheduler constant work, and remembers what the API server
+// has acknowledged.
+type Load struct {
+	t      testing.TB
+	client kubernetes.Interface
+	stop   func()
+
+	mu           sync.Mutex
+	next         int
+	acknowledged []int
+	lost, failed []error
+}
+
+// StartLoad runs until Finish, or the end of the test.
+func StartLoad(t testing.TB, client kubernetes.Interface) *Load {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	l := &Load{t: t, client: client, stop: func() { cancel(); running.Wait() }}
+	running.Go(func() { wait.UntilWithContext(ctx, l.step, loadInterval) })
+	t.Cleanup(l.stop)
+	return l
+}
+
+func (l *Load) step(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Patience)
+	defer cancel()
+	number, live := l.snapshot()
+	err := l.create(ctx, number)
+	var retiring error
+	if len(live) >= maxLoad {
+		retiring = l.delete(ctx, live[0])
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.next++; err == nil {
+		l.acknowledged = append(l.acknowledged, number)
+	}
+	if len(live) >= maxLoad {
+		l.acknowledged = l.acknowledged[1:]
+	}
+	if apierrors.IsNotFound(retiring) {
+		l.lost = append(l.lost, retiring)
+	} else if err = errors.Join(err, retiring); err != nil {
+		l.failed = append(l.failed, err)
+	}
+}
+
+func (l *Load) snapshot() (next int, acknowledged []int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.next, slices.Clone(l.acknowledged)
+}
+
+func loadName(number int) string { return fmt.Sprint("load-", number) }
+
+func (l *Load) create(ctx context.Context, number int) (err error) {
+	meta := metav1.ObjectMeta{Name: loadName(number)}
+	labels := map[string]string{loadLabel: meta.Name}
+	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: Pod("").Spec}
+	if number%2 == 0 {
+		_, err = l.client.AppsV1().ReplicaSets(metav1.NamespaceDefault).Create(ctx, &appsv1.ReplicaSet{
+			ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template},
+		}, metav1.CreateOptions{})
+		return err
+	}
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	_, err = l.client.BatchV1().Jobs(metav1.NamespaceDefault).Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: template}}, metav1.CreateOptions{})
+	return err
+}
+
+func (l *Load) delete(ctx context.Context, number int) error {
+	options := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
+	if number%2 == 0 {
+		return l.client.AppsV1().ReplicaSets(metav1.NamespaceDefault).Delete(ctx, loadName(number), options)
+	}
+	return l.client.BatchV1().Jobs(metav1.NamespaceDefault).Delete(ctx, loadName(number), options)
+}
+
+// AwaitProgress waits until a ReplicaSet and a Job made from now on have bound pods.
+func (l *Load) AwaitProgress() {
+	l.t.Helper()
+	from, _ := l.snapshot()
+	Eventually(l.t, "new work to be done", func() error {
+		bound, err := l.bound()
+		_, acknowledged := l.snapshot()
+		var kinds [2]bool
+		for _, number := range acknowledged {
+			kinds[number%2] = kinds[number%2] || number > from && bound[loadName(number)]
+		}
+		return Unless(kinds[0] && kinds[1], "a ReplicaSet's pod is bound: %t; a Job's: %t (%v)", kinds[0], kinds[1], err)
+	})
+}
+
+func (l *Load) bound() (map[string]bool, error) {
+	pods, err := l.client.CoreV1().Pods(metav1.NamespaceDefault).List(l.t.Context(), metav1.ListOptions{LabelSelector: loadLabel, FieldSelector: "spec.nodeName!="})
+	if err != nil {
+		return nil, err
+	}
+	bound := map[string]bool{}
+	for _, pod := range pods.Items {
+		bound[pod.Labels[loadLabel]] = true
+	}
+	return bound, nil
+}
+
+// Finish stops the load, and requires a bound pod for all that was acknowledged.
+// It returns the requests that failed.
+func (l *Load) Finish() error {
+	l.t.Helper()
+	l.stop()
+	Must(l.t, errors.Join(l.lost...))
+	Must(l.t, Unless(len(l.acknowledged) > 0, "no write was acknowledged: %v", l.failed))
+	Eventually(l.t, "every acknowledged workload to have a bound pod", func() error {
+		bound, err := l.bound()
+		missing := slices.DeleteFunc(slices.Clone(l.acknowledged), func(number int) bool { return bound[loadName(number)] })
+		return Unless(len(missing) == 0, "numbers %v have none (%v)", missing, err)
+	})
+	return errors.Join(l.failed...)
+}

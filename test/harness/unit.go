@@ -1,0 +1,58 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+var (
+	execStart = regexp.MustCompile(`(?m)^ExecStart=(.*)$`)
+	unitWord  = regexp.MustCompile(`"[^"]*"|\S+`)
+)
+
+// UnitCommand is what systemd would run for a unit file that master wrote.
+func UnitCommand(t testing.TB, unitFile string) *exec.Cmd {
+	t.Helper()
+	text, err := os.ReadFile(unitFile)
+	Must(t, err)
+	var words []string
+	for _, word := range unitWord.FindAllString(string(execStart.FindSubmatch(text)[1]), -1) {
+		if unquoted, err := strconv.Unquote(word); err == nil {
+			word = strings.NewReplacer("$$", "$", "%%", "%").Replace(unquoted)
+		}
+		words = append(words, word)
+	}
+	return exec.Command(words[0], words[1:]...)
+}
+
+// Split runs `master split` for a unit with ports and files of its own, and
+// returns it, not yet started, with the unit's directory.
+func (m *Master) Split(component string) (unit *Master, dir string) {
+	m.t.Helper()
+	unit = New(m.t)
+	dir = unit.Path("unit")
+	unit.Program, unit.Dir = m.Program, dir+"/data"
+	m.CLI("split", component, "--output", dir, "--status-port", strconv.Itoa(unit.StatusPort))
+	return unit, dir
+}
+
+// ApplySecondScheduler applies the manifest in deploy/, and returns what its pods
+// would be given: the configuration file, and the service account's token.
+func (m *Master) ApplySecondScheduler() (configFile, token string) {
+	m.t.Helper()
+	const namespace = "second-scheduler"
+	m.CLI("kubectl", "apply", "-f", filepath.Join(Root(), "deploy", "second-scheduler.yaml"))
+	mounted, err := m.Client().CoreV1().ConfigMaps(namespace).Get(m.t.Context(), "config", metav1.GetOptions{})
+	Must(m.t, err)
+	for name, content := range mounted.Data {
+		m.Write("mounted/"+name, content)
+	}
+	return m.Path("mounted/master.yaml"), strings.TrimSpace(m.CLI("kubectl", "-n", namespace, "create", "token", "scheduler"))
+}
