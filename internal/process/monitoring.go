@@ -6,10 +6,13 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/master/master/internal/controllers"
+	"github.com/master/master/internal/etcd"
 	"github.com/master/master/internal/events"
 	"github.com/master/master/internal/metrics"
 	"github.com/master/master/internal/pki"
@@ -32,7 +35,13 @@ type monitoring struct {
 func (p *process) prepareMonitoring() {
 	m := &p.monitoring
 	m.narrator, m.events, m.leases = newNarrator(p.log), events.NewReporter(), &metrics.Leases{Components: p.monitored}
-	m.metrics = metrics.New(p.monitored, m.leases)
+	resolved := p.plane.Load()
+	collectors := []prometheus.Collector{m.leases, metrics.Certificates(resolved.PKI())}
+	if resolved.Runs(etcd.Name) {
+		interval := func() time.Duration { return p.plane.Load().Config.Snapshots.Interval }
+		collectors = append(collectors, metrics.Snapshots{Last: p.lastSnapshot, Interval: interval})
+	}
+	m.metrics = metrics.New(p.monitored, collectors...)
 	p.runtime.OnFenced, p.runtime.OnRenewal = m.metrics.NoteFenced, m.metrics.NoteRenewal
 }
 

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/controllers"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/scheduler"
+	"github.com/master/master/internal/scrape"
+)
+
+const scrapeUser = "system:master:prometheus"
+
+func (a *app) scrapeConfigCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "scrape-config",
+		Short: "Issue a metrics-only credential, and print a Prometheus config that uses it",
+		Long: `Print a Prometheus configuration for this master's components, with the usual job names.
+Run it beside a running API server, and again after a split with a --target for each unit.
+Each run replaces the credential's files; earlier credentials stay valid until they expire.`,
+		Example: `  master scrape-config > prometheus.yml
+  master scrape-config --credentials-dir /etc/prometheus/master --target 10.0.0.7:8445`,
+		Args: exactly(),
+	}
+	flags := command.Flags()
+	dirFlag := flags.String("credentials-dir", "", "the `directory` for the credential's files (default: monitoring in the data directory)")
+	lifetime := flags.Duration("valid-for", pki.DefaultLifetime, "how long the credential is valid")
+	others := flags.StringSlice("target", nil, "the status port of a further running master or split unit, as `HOST:PORT` (repeatable)")
+	stock := flags.StringSlice("stock", nil, "a stock program, as scheduler=`HOST:PORT` or controllers=HOST:PORT (repeatable)")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *lifetime <= 0 {
+			return usagef("--valid-for must be above zero")
+		}
+		stockTargets, err := parseScrapeTargets(*others, *stock)
+		if err != nil {
+			return usageError{err}
+		}
+		dir, err := filepath.Abs(cmp.Or(*dirFlag, filepath.Join(string(a.dir), "monitoring")))
+		if err != nil {
+			return err
+		}
+		store, _, err := a.issuer(command)
+		if err != nil {
+			return err
+		}
+		targets, err := a.scrapeTargets(command.Context(), store, *others)
+		if err != nil {
+			return err
+		}
+		tls, err := issueScrapeCredential(store, dir, *lifetime)
+		if err != nil {
+			return err
+		}
+		config, err := scrape.Config(append(targets, stockTargets...), tls)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(command.ErrOrStderr(), "The credential is in %s, for its owner alone. Prometheus must be able to read it at that path.\n", dir)
+		_, err = command.OutOrStdout().Write(config)
+		return err
+	}
+	return command
+}
+
+// parseScrapeTargets checks the values of both flags, and returns the stock targets.
+func parseScrapeTargets(others, stock []string) (targets []scrape.Target, err error) {
+	addresses := slices.Clone(others)
+	for _, text := range stock {
+		name, address, _ := strings.Cut(text, "=")
+		if name != scheduler.Name && name != controllers.Name {
+			return nil, fmt.Errorf("--stock: want scheduler=HOST:PORT or controllers=HOST:PORT, not %q", text)
+		}
+		addresses, targets = append(addresses, address), append(targets, scrape.Target{Address: address, Components: []string{name}, Stock: true})
+	}
+	for i, address := range addresses {
+		host, port, err := net.SplitHostPort(address)
+		if number, _ := strconv.ParseUint(port, 10, 32); err != nil || host == "" || strings.ContainsAny(host, "/@?# ") || number < 1 || number > math.MaxUint16 {
+			return nil, fmt.Errorf("want a target as HOST:PORT, such as 10.0.0.7:8444, not %q", address)
+		}
+		if slices.Contains(addresses[:i], address) {
+			return nil, fmt.Errorf("the target %s is named twice; keep one", address)
+		}
+	}
+	return targets, nil
+}
+
+// scrapeTargets returns this process, and the others as they describe themselves.
+func (a *app) scrapeTargets(ctx context.Context, store pki.Store, others []string) ([]scrape.Target, error) {
+	report, err := a.client().Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	targets := []scrape.Target{{Address: report.StatusAddress}}
+	for _, status := range report.Components {
+		targets[0].Components = append(targets[0].Components, status.Name)
+	}
+	for _, address := range others {
+		if address == report.StatusAddress {
+			continue // so that one command line serves on each of several masters
+		}
+		target, err := scrape.Discover(ctx, address, scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: plane.StatusName})
+		if err != nil {
+			return nil, fmt.Errorf("--target %s: %w; start it first, with a --bind-address that this host can reach", address, err)
+		}
+		targets = append(targets, target)
+	}
+	return targets, nil
+}
+
+func issueScrapeCredential(store pki.Store, dir string, lifetime time.Duration) (scrape.TLS, error) {
+	// With certificate and key in one file, a running Prometheus never reads half of a renewal.
+	pair := filepath.Join(dir, "prometheus.pem")
+	tls := scrape.TLS{CAFile: filepath.Join(dir, "serving-ca.crt"), CertFile: pair, KeyFile: pair, ServerName: plane.StatusName}
+	ca, err := os.ReadFile(store.CACert(pki.ServingCA))
+	if err != nil {
+		return tls, err
+	}
+	if err := writeForDirOwner(tls.CAFile, ca); err != nil {
+		return tls, fmt.Errorf("%w; choose another directory with --credentials-dir", err)
+	}
+	credential, err := store.Issue(pki.Leaf{Name: "prometheus", Authority: pki.ClientCA, User: scrapeUser, Groups: []string{user.MonitoringGroup}, Lifetime: lifetime})
+	if err != nil {
+		return tls, err
+	}
+	return tls, writeForDirOwner(pair, slices.Concat(credential.Cert, credential.Key))
+}
+
+// writeForDirOwner lets root renew a credential in Prometheus' own directory
+// without locking Prometheus out of it.
+func writeForDirOwner(path string, data []byte) error {
+	if err := atomicfile.Write(path, data); err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	dir, err := os.Stat(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	owner := dir.Sys().(*syscall.Stat_t)
+	return os.Lchown(path, int(owner.Uid), int(owner.Gid))
+}

@@ -1,0 +1,101 @@
+// Package scrape writes the configuration with which Prometheus scrapes a
+// control plane, under the job names that the usual dashboards expect.
+package scrape
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Target is a process to scrape.
+type Target struct {
+	// Address is HOST:PORT.
+	Address    string
+	Components []string
+	// Stock is set for a stock program, which has one component and no views.
+	Stock bool
+}
+
+// TLS is how Prometheus and its targets know each other.
+type TLS struct {
+	CAFile     string `yaml:"ca_file"`
+	CertFile   string `yaml:"cert_file"`
+	KeyFile    string `yaml:"key_file"`
+	ServerName string `yaml:"server_name"`
+}
+
+type prometheusConfig struct {
+	Global struct {
+		ScrapeInterval     string `yaml:"scrape_interval"`
+		EvaluationInterval string `yaml:"evaluation_interval"`
+	} `yaml:"global"`
+	Jobs []*job `yaml:"scrape_configs"`
+}
+
+type job struct {
+	Name        string         `yaml:"job_name"`
+	Scheme      string         `yaml:"scheme"`
+	MetricsPath string         `yaml:"metrics_path"`
+	TLS         TLS            `yaml:"tls_config"`
+	Targets     []staticConfig `yaml:"static_configs"`
+}
+
+type staticConfig struct {
+	Targets []string          `yaml:"targets,flow"`
+	Labels  map[string]string `yaml:"labels,omitempty"`
+}
+
+const (
+	processView = "process"
+	groupPrefix = "controllers-"
+)
+
+// jobNames holds the views whose job is not "master-VIEW".
+var jobNames = map[string]string{
+	processView: "master", "etcd": "etcd", "apiserver": "apiserver",
+	"controllers": "kube-controller-manager", "scheduler": "kube-scheduler",
+}
+
+// Config returns a whole Prometheus configuration, in which each series of each
+// target is scraped once.
+func Config(targets []Target, tls TLS) ([]byte, error) {
+	var config prometheusConfig
+	config.Global.ScrapeInterval, config.Global.EvaluationInterval = "15s", "15s"
+	for _, target := range targets {
+		if target.Stock {
+			config.add(target.Components[0], target.Address, "/metrics", tls)
+			continue
+		}
+		for _, view := range append([]string{processView}, target.Components...) {
+			config.add(view, target.Address, "/metrics/"+view, tls)
+		}
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := encoder.Encode(config)
+	return out.Bytes(), err
+}
+
+func (c *prometheusConfig) add(view, address, path string, tls TLS) {
+	labels := map[string]string{}
+	if group, isGroup := strings.CutPrefix(view, groupPrefix); isGroup {
+		// Its controllers belong on the same dashboards as the rest.
+		view, labels["controller_group"] = "controllers", group
+	}
+	name, stock := jobNames[view]
+	if !stock {
+		name = "master-" + view
+	}
+	i := slices.IndexFunc(c.Jobs, func(j *job) bool { return j.Name == name })
+	if i < 0 {
+		i, c.Jobs = len(c.Jobs), append(c.Jobs, &job{Name: name, Scheme: "https", MetricsPath: path, TLS: tls})
+	}
+	if path != c.Jobs[i].MetricsPath {
+		labels["__metrics_path__"] = path
+	}
+	c.Jobs[i].Targets = append(c.Jobs[i].Targets, staticConfig{Targets: []string{address}, Labels: labels})
+}

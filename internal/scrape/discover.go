@@ -1,0 +1,53 @@
+package scrape
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+const (
+	discoverTimeout = 10 * time.Second
+	maxAnswer       = 64 << 10
+)
+
+// componentLine matches a component in the answer to /readyz?verbose.
+var componentLine = regexp.MustCompile(`(?m)^\[[+-]\]([a-z0-9-]+) [A-Z]`)
+
+// Discover asks the status port at address which components its process has.
+// It verifies the port as Prometheus will, and needs no credential.
+func Discover(ctx context.Context, address string, tls TLS) (Target, error) {
+	target := Target{Address: address}
+	client, err := rest.HTTPClientFor(&rest.Config{
+		Timeout: discoverTimeout, TLSClientConfig: rest.TLSClientConfig{CAFile: tls.CAFile, ServerName: tls.ServerName},
+	})
+	if err != nil {
+		return target, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/readyz?verbose", nil)
+	if err != nil {
+		return target, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return target, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	if err != nil {
+		return target, fmt.Errorf("reading its answer: %w", err)
+	}
+	for _, match := range componentLine.FindAllSubmatch(answer, -1) {
+		target.Components = append(target.Components, string(match[1]))
+	}
+	if len(target.Components) == 0 {
+		return target, errors.New("it names no component, so it is not the status port of a master")
+	}
+	return target, nil
+}
