@@ -32,6 +32,7 @@ func (m monitored) writeConfig(more string) string {
 	return m.Write("master.yaml", fmt.Sprintf(`
 status: {profiling: true, schedulerPort: %d, controllersPort: %d}
 supervisor: {initialBackoff: 1h, maxBackoff: 1h}
+leaderElection: {leaseDuration: 60s, renewDeadline: 55s} # outlasts a slow restart of the API server
 scheduler: {configFile: scheduler.yaml}
 apiserver: {args: {token-auth-file: %q}}
 etcd: {args: {trusted-ca-file: %q}}
@@ -69,7 +70,7 @@ func TestMonitoring(t *testing.T) {
 	}{
 		{"views", checkViews}, {"stock ports", checkStockPorts}, {"access", checkMetricsAccess}, {"log", checkLogNamesComponents},
 		{"gauges after restarts", checkGaugesAfterRestarts}, {"failure", checkFailureIsReported},
-		{"outages", checkMetricsInOutages}, {"removal", checkRemovedComponent},
+		{"removal", checkRemovedComponent}, {"outages", checkMetricsInOutages},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.check(t, monitored{m.In(t), m.schedulerPort, m.controllersPort}) }) {
 			return
