@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
@@ -14,33 +15,80 @@ import (
 	"github.com/master/master/internal/supervisor"
 )
 
-const pollInterval = 50 * time.Millisecond
+const (
+	pollInterval        = 50 * time.Millisecond
+	clusterPollInterval = 250 * time.Millisecond
+	// lastCheckTimeout leaves even the last check time for a gate that does not answer.
+	lastCheckTimeout = 5 * time.Second
+)
 
 func (a *app) waitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait",
-		Short: "Wait until every component is ready",
-		Long: `Wait until every component is Running or Standby, and healthy.
+		Short: "Wait until the components, the add-ons and the configured gates are ready",
+		Long: `Wait until every component is Running or Standby and healthy, every manifest is applied,
+its workloads are rolled out, and the gates in the configuration pass.
 It may be started before the master. On timeout it exits 1 and names what is missing.`,
-		Example: "  master wait --timeout 30s && master kubectl get nodes",
-		Args:    exactly(),
+		Example: `  master wait --timeout 10m && ./deploy.sh
+  master wait --components-only && master token create --output ./worker`,
+		Args: exactly(),
 	}
 	timeout := command.Flags().Duration("timeout", 2*time.Minute, "give up after this long; 0 checks once")
+	componentsOnly := command.Flags().Bool("components-only", false, "do not wait for add-ons or gates")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *timeout < 0 {
+			return usagef("--timeout cannot be negative")
+		}
+		cluster := &clusterPoller{client: a.client(), deadline: time.Now().Add(*timeout)}
 		return a.waitUntil(command.Context(), command.ErrOrStderr(), *timeout, func(report control.Report) ([]string, error) {
-			if len(report.Components) == 0 {
-				return []string{"master to start its components"}, nil
+			if components := unreadyComponents(report); len(components) > 0 || *componentsOnly {
+				return components, nil
 			}
-			var missing []string
-			for _, status := range report.Components {
-				if !status.State.Ready() || status.Detail != "" {
-					missing = append(missing, describe(status))
-				}
-			}
-			return missing, nil
+			return cluster.missing(command.Context()), nil
 		})
 	}
 	return command
+}
+
+func unreadyComponents(report control.Report) []string {
+	if len(report.Components) == 0 {
+		return []string{"master to start its components"}
+	}
+	var missing []string
+	for _, status := range report.Components {
+		if !status.State.Ready() || status.Detail != "" {
+			missing = append(missing, describe(status))
+		}
+	}
+	return missing
+}
+
+// clusterPoller asks the process about add-ons and gates. That costs it
+// requests, so an answer serves for a while.
+type clusterPoller struct {
+	client   control.Client
+	deadline time.Time
+
+	last    []string
+	staleAt time.Time
+}
+
+func (c *clusterPoller) missing(ctx context.Context) []string {
+	began := time.Now()
+	if began.Before(c.staleAt) {
+		return c.last
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(time.Until(c.deadline), lastCheckTimeout))
+	defer cancel()
+	missing, err := control.Call[[]string](ctx, c.client, http.MethodGet, "/missing")
+	switch {
+	case err == nil:
+		c.last = missing
+	case ctx.Err() == nil || len(c.last) == 0:
+		c.last = []string{err.Error()}
+	}
+	c.staleAt = time.Now().Add(max(clusterPollInterval, min(time.Since(began), time.Second)))
+	return c.last
 }
 
 func describe(status supervisor.Status) string {

@@ -1,11 +1,32 @@
 package config
 
+import (
+	"fmt"
+	"slices"
+
+	"github.com/master/master/internal/suggest"
+)
+
+var builtinAddons = []string{"coredns", "kube-proxy", "flannel"}
+
 // Addons configures the manifests that master applies.
-type Addons struct{}
+type Addons struct {
+	Client `yaml:",inline"`
+	// Manifests is a folder of YAML and JSON files. Naming one turns the component on.
+	Manifests Path `yaml:"manifests,omitempty"`
+	// Builtin names manifests that come with master: "coredns", "kube-proxy" and
+	// "flannel". Naming one turns the component on.
+	Builtin []string `yaml:"builtin,omitempty"`
+	// Prune deletes an object when it is taken out of the manifests.
+	Prune bool `yaml:"prune,omitempty"`
+}
 
-// Readiness configures what `master wait` waits for.
-type Readiness struct{}
-
-func (c *Config) setAddonDefaults() {}
-
-func (v *validator) addons() {}
+func (v *validator) addons() {
+	addons := v.cfg.Addons
+	for _, name := range addons.Builtin {
+		v.check(slices.Contains(builtinAddons, name), "addons.builtin", fmt.Sprintf("there is no add-on %q%s", name, suggest.Among(name, builtinAddons)))
+	}
+	v.check(!addons.Prune || addons.Manifests != "" || len(addons.Builtin) > 0, "addons.prune",
+		"there is nothing to prune; set addons.manifests or addons.builtin too")
+	v.readiness()
+}

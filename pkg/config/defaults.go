@@ -31,7 +31,6 @@ func Default() *Config {
 		NamespaceSecurity: NamespaceSecurity{UIDRange: "1000000000-1999999999/10000", ReuseAfter: time.Hour},
 	}
 	c.setStorageDefaults()
-	c.setAddonDefaults()
 	c.setSchedulingDefaults()
 	return c
 }

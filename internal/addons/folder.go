@@ -1,0 +1,104 @@
+package addons
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// Limits on a folder. The number of objects keeps the Record within a ConfigMap.
+const (
+	maxObjects     = 2000
+	maxEntries     = 10_000
+	maxFolderDepth = 8
+	maxFolderBytes = 64 << 20
+)
+
+// listing is a look at a folder that opens no file, so it is cheap to repeat.
+type listing struct {
+	// paths are the manifests, in the order of their names.
+	paths    []string
+	mistakes []error
+	// hollow is set when the folder has no manifest, or one of zero bytes: the
+	// signs of a missing mount and of a full disk.
+	hollow bool
+	// stamp changes when anything else here, or a file's content, does.
+	stamp string
+}
+
+// scan lists the manifests under folder, following links and passing over
+// hidden names. It fails only for a problem with the folder as a whole.
+func scan(folder string) (listing, error) {
+	if folder == "" {
+		return listing{}, nil
+	}
+	s := &scanner{}
+	if err := s.walk(folder, 0); err != nil {
+		return listing{}, fmt.Errorf("cannot read the folder of manifests: %w", err)
+	}
+	if s.entries > maxEntries || s.bytes > maxFolderBytes {
+		return listing{}, fmt.Errorf("%s has more than %d entries or %d MiB of manifests; is it the right folder?", folder, maxEntries, maxFolderBytes>>20)
+	}
+	s.hollow = s.hollow || len(s.paths) == 0
+	s.stamp = digest(append(s.stamps, fmt.Sprint(s.mistakes))...)
+	return s.listing, nil
+}
+
+type scanner struct {
+	listing
+	stamps  []string
+	entries int
+	bytes   int64
+}
+
+func (s *scanner) walk(dir string, depth int) error {
+	if depth > maxFolderDepth {
+		return fmt.Errorf("%s is more than %d folders deep; look for a loop of links", dir, maxFolderDepth)
+	}
+	// The last slash refuses what is no folder: opening a pipe would block.
+	entries, err := os.ReadDir(dir + string(filepath.Separator))
+	for _, entry := range entries {
+		if s.entries++; s.entries > maxEntries {
+			break
+		}
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		if err := s.visit(filepath.Join(dir, entry.Name()), depth); err != nil {
+			s.mistakes = append(s.mistakes, err)
+		}
+	}
+	return err
+}
+
+func (s *scanner) visit(path string, depth int) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return s.walk(path, depth+1)
+	case !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		return nil
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	s.paths, s.stamps = append(s.paths, path), append(s.stamps, path, stampOf(info))
+	s.bytes += info.Size()
+	s.hollow = s.hollow || info.Size() == 0
+	return nil
+}
+
+func stampOf(info fs.FileInfo) string {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprint(stat.Ino, stat.Uid, stat.Gid, info.Mode(), info.Size(), info.ModTime().UnixNano())
+}
+
+func digest(parts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+}
