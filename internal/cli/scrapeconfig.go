@@ -116,7 +116,7 @@ func (a *app) scrapeTargets(ctx context.Context, store pki.Store, others []strin
 		}
 		target, err := scrape.Discover(ctx, address, scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: plane.StatusName})
 		if err != nil {
-			return nil, fmt.Errorf("--target %s: %w; start it first, with a --bind-address that this host can reach", address, err)
+			return nil, fmt.Errorf("--target %s: %w; name the status port of a running process of this cluster, which this host can reach", address, err)
 		}
 		targets = append(targets, target)
 	}

@@ -1,6 +1,11 @@
 package config
 
-import "fmt"
+import (
+	"crypto/tls"
+	"fmt"
+
+	certutil "k8s.io/client-go/util/cert"
+)
 
 // Status configures the status port.
 type Status struct {
@@ -21,8 +26,26 @@ type Status struct {
 }
 
 func (v *validator) monitoring() {
+	v.statusFiles()
+	v.stockPorts()
+}
+
+// statusFiles reads them, since no component would report their mistakes.
+func (v *validator) statusFiles() {
 	status := v.cfg.Status
 	v.check((status.CertFile == "") == (status.KeyFile == ""), "status.certFile", "goes together with status.keyFile; set both")
+	if status.CertFile != "" && status.KeyFile != "" {
+		_, err := tls.LoadX509KeyPair(string(status.CertFile), string(status.KeyFile))
+		v.check(err == nil, "status.certFile", fmt.Sprintf("want a PEM certificate whose key is in status.keyFile: %v", err))
+	}
+	if status.ClientCAFile != "" {
+		_, err := certutil.CertsFromFile(string(status.ClientCAFile))
+		v.check(err == nil, "status.clientCAFile", fmt.Sprintf("want PEM certificates: %v", err))
+	}
+}
+
+func (v *validator) stockPorts() {
+	status := v.cfg.Status
 	taken := map[int]string{v.cfg.SecurePort: "securePort", v.cfg.StatusPort: "statusPort"}
 	stockPort := func(field string, port int) {
 		if port == 0 {

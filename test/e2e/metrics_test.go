@@ -348,6 +348,8 @@ func TestMonitoringMistakes(t *testing.T) {
 		{[]string{"scrape-config", "--target", "127.0.0.1:1", "--stock", "scheduler=127.0.0.1:1"}, 2, "named twice"},
 		{[]string{"scrape-config", "--stock", "etcd=127.0.0.1:1"}, 2, "scheduler=HOST:PORT"},
 		{[]string{"config", "view", "--config", m.Write("ports.yaml", "status: {schedulerPort: 8444}")}, 2, "is the same as statusPort"},
+		{[]string{"config", "validate", "--config", m.Write("tls.yaml", "status: {certFile: absent.pem, keyFile: absent.pem}")}, 2, "absent.pem"},
+		{[]string{"config", "validate", "--config", m.Write("ca.yaml", "status: {clientCAFile: ca.yaml}")}, 2, "want PEM certificates"},
 	} {
 		if result := m.Try(c.args...); result.Code != c.code || !strings.Contains(result.Stderr, c.want) {
 			t.Errorf("%v: want exit %d and %q: %+v", c.args, c.code, c.want, result)
