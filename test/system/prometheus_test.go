@@ -5,7 +5,7 @@ package system
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,9 +53,8 @@ func TestPrometheusSplit(t *testing.T) {
 	m := harness.New(t)
 	m.StartReady("--simulated-nodes", "1", "--config", m.Write("master.yaml", groups))
 
-	unit := harness.New(t)
-	m.CLI("split", "scheduler", "--output", unit.Path("ours"), "--status-port", strconv.Itoa(unit.StatusPort))
-	unit.StartReady("--config", unit.Path("ours/master.yaml"))
+	unit, dir := m.Split("scheduler")
+	unit.StartReady("--config", filepath.Join(dir, "master.yaml"))
 	m.Write("master.yaml", groups+"without: [scheduler]")
 	m.Signal(syscall.SIGHUP)
 	unit.AwaitState("scheduler", supervisor.Running)
@@ -76,12 +75,8 @@ func TestPrometheusSplit(t *testing.T) {
 func TestPrometheusWithStockScheduler(t *testing.T) {
 	t.Parallel()
 	m, port := harness.Run(t, "api"), harness.Port(t)
-	m.CLI("split", "scheduler", "--stock", "--output", m.Path("stock"), "--status-port", strconv.Itoa(port))
-	kubeconfig := m.Path("stock/scheduler.kubeconfig")
-	stock := harness.Launch(t, exec.Command(harness.Build(t, harness.StockScheduler), "--kubeconfig", kubeconfig,
-		"--authentication-kubeconfig", kubeconfig, "--authorization-kubeconfig", kubeconfig,
-		"--tls-cert-file", m.Path("stock/status.pem"), "--tls-private-key-file", m.Path("stock/status.pem"),
-		"--bind-address", "127.0.0.1", "--secure-port", strconv.Itoa(port)))
+	m.CLI("split", "scheduler", "--stock", "--output", m.Path("stock"), "--status-port", strconv.Itoa(port), "--program", harness.Build(t, harness.StockScheduler))
+	stock := harness.Launch(t, harness.UnitCommand(t, m.Path("stock/kube-scheduler.service")))
 
 	p := startPrometheus(t, m.CLI("scrape-config", "--stock", "scheduler="+harness.Loopback(port)))
 	p.awaitTargets(map[string]int{"master": 1, "etcd": 1, "apiserver": 1, "kube-scheduler": 1})
