@@ -325,13 +325,18 @@ func TestStatusPortWithOwnCertificates(t *testing.T) {
 		harness.Must(t, err)
 	}
 	m := harness.New(t)
-	m.StartReady("etcd", "--config", m.Write("master.yaml",
+	m.StartReady("api", "--config", m.Write("master.yaml",
 		fmt.Sprintf("status: {certFile: %[1]q, keyFile: %[1]q, clientCAFile: %q}", own.LeafFile("server"), own.CACert(pki.ClientCA))))
 	admin := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: own.CACert(pki.ServingCA), CertFile: own.LeafFile("client"), KeyFile: own.LeafFile("client")}}
 	_, body := m.Get("/metrics/etcd", admin)
 	harness.Contains(t, body, "etcd_server_has_leader 1")
 	if code, _ := m.Get("/debug/pprof/goroutine", admin); code != http.StatusNotFound {
 		t.Errorf("pprof, which was not asked for: %d", code)
+	}
+	// As the printed scrape config connects.
+	byName := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(m.Dir, "pki", "serving-ca.crt"), ServerName: "master-status"}}
+	if code, _ := m.Get("/livez", byName); code != http.StatusOK {
+		t.Errorf("/livez under master's own certificate: %d", code)
 	}
 }
 
