@@ -198,7 +198,7 @@ func checkMetricsAccess(t *testing.T, m monitored) {
 	}
 }
 
-func checkLogNamesComponents(t *testing.T, m monitored) {
+func checkLogNamesComponents(_ *testing.T, m monitored) {
 	for _, line := range []string{"etcd: ready to serve client requests", "apiserver: Serving securely", "controllers: Starting controller", "scheduler: Starting Kubernetes Scheduler"} {
 		m.AwaitLog(line)
 	}
