@@ -16,6 +16,8 @@ const (
 	scanInterval = 400 * time.Millisecond
 	// A pass that failed is repeated after scanInterval, doubling up to maxRetryInterval.
 	maxRetryInterval = 10 * time.Second
+	// auditInterval is how often the Record is looked for while nothing changes.
+	auditInterval = 3 * time.Second
 	// maxFirstPass bounds the time in Starting: each call to a dead webhook takes seconds.
 	maxFirstPass = 15 * time.Second
 )
@@ -61,10 +63,16 @@ func (a *applier) follow(ctx context.Context, files listing, ready func()) (list
 	}
 	latest, due, pause, finished := files, time.Now(), scanInterval, false
 	for {
-		if !finished && latest.stamp == files.stamp && !time.Now().Before(due) {
+		switch {
+		case latest.stamp != files.stamp || time.Now().Before(due):
+		case !finished:
 			finished = a.pass(ctx, state, files)
 			ready()
 			due, pause = time.Now().Add(pause), min(2*pause, maxRetryInterval)
+		case a.recordIsLost(ctx):
+			return files, nil
+		default:
+			due = time.Now().Add(auditInterval)
 		}
 		previous := latest
 		if latest, err = a.rescan(ctx, scanInterval); err != nil {
@@ -75,6 +83,14 @@ func (a *applier) follow(ctx context.Context, files listing, ready func()) (list
 			return latest, nil
 		}
 	}
+}
+
+// recordIsLost notices a cluster that was restored under a running unit, and a
+// Record that someone has deleted. Either would keep `master wait` waiting.
+func (a *applier) recordIsLost(ctx context.Context) bool {
+	stored, err := ReadRecord(ctx, a.client)
+	// With election off, another copy may be writing it too.
+	return errors.Is(err, ErrNoRecord) || err == nil && stored.Owner == a.owner && stored.Revision != a.record.Revision
 }
 
 func (a *applier) rescan(ctx context.Context, after time.Duration) (listing, error) {

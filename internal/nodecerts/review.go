@@ -51,26 +51,33 @@ func review(request *certificatesv1.CertificateSigningRequest, nodes []*corev1.N
 }
 
 // checkOwner does not take a node's word alone, since a kubelet writes its own
-// addresses: one that two nodes claim belongs to the one that joined first.
+// addresses: one that two nodes claim goes to neither.
 func checkOwner(host string, node *corev1.Node, nodes []*corev1.Node) error {
-	if !claims(node, host) || strings.Contains(host, "*") {
+	if isNamed(node, host) {
+		return nil
+	}
+	if !lists(node, host) || strings.Contains(host, "*") {
 		return fmt.Errorf("%s is neither the name nor an address of the node %s", host, node.Name)
 	}
 	if net.ParseIP(host).IsLoopback() {
 		return nil // every host has it
 	}
 	for _, other := range nodes {
-		if other != node && claims(other, host) && !node.CreationTimestamp.Before(&other.CreationTimestamp) {
-			return fmt.Errorf("the node %s asks for %s, which belongs to the node %s; if that one is gone, delete it", node.Name, host, other.Name)
+		if other != node && (isNamed(other, host) || lists(other, host)) {
+			return fmt.Errorf("the node %s asks for %s, which the node %s has too; if that one is gone, delete it", node.Name, host, other.Name)
 		}
 	}
 	return nil
 }
 
-func claims(node *corev1.Node, host string) bool {
+// isNamed is false for an IP address, which a node cannot own by choosing its name.
+func isNamed(node *corev1.Node, host string) bool {
+	return strings.EqualFold(node.Name, host) && net.ParseIP(host) == nil
+}
+
+func lists(node *corev1.Node, host string) bool {
 	ip := net.ParseIP(host)
-	// A node named like an IP address does not own that address by its name.
-	return ip == nil && strings.EqualFold(node.Name, host) || slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
 		return strings.EqualFold(address.Address, host) || ip != nil && ip.Equal(net.ParseIP(address.Address))
 	})
 }

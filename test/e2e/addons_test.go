@@ -151,6 +151,9 @@ func checkAddonWorkloads(t *testing.T, m *harness.Master) {
 	awaitMissing(t, m, "DaemonSet default/agent (it does not exist", "master restart addons")
 	m.CLI("restart", "addons")
 	m.CLI("wait")
+
+	m.CLI("kubectl", "-n", "kube-system", "delete", "configmap", "master-addons", "--wait=false")
+	m.CLI("wait")
 }
 
 func TestAddonsPruneOnlyWhatWasTakenOut(t *testing.T) {
