@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	auditpolicy "k8s.io/apiserver/pkg/audit/policy"
 	"k8s.io/client-go/kubernetes"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
@@ -103,7 +105,29 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt) error {
 	context.AfterFunc(ctx, releaseName)
 	defer releaseName()
 
-	return s.serve(ctx, opts, attempt)
+	return awaitEnd(ctx, exits.Go(func() error { return s.serve(ctx, opts, attempt) }), datastore)
+}
+
+// awaitEnd waits for the server, unless it has stopped serving and has no etcd,
+// as after a loss of quorum. Upstream's shutdown would go on trying to delete its
+// leases there, which expire by themselves.
+func awaitEnd(ctx context.Context, ended <-chan error, datastore *datastore) error {
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(drainTime):
+	}
+	probe, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if datastore.check(probe) != nil {
+		return nil
+	}
+	return <-ended
 }
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.

@@ -9,10 +9,14 @@ import (
 type Bytes int64
 
 func (b Bytes) String() string {
-	if b >= 1<<30 {
+	switch {
+	case b >= 1<<30:
 		return fmt.Sprintf("%.1f GiB", float64(b)/(1<<30))
+	case b >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(b)/(1<<20))
+	default:
+		return fmt.Sprintf("%.1f KiB", float64(b)/(1<<10))
 	}
-	return fmt.Sprintf("%.1f MiB", float64(b)/(1<<20))
 }
 
 // FreeSpace is what an ordinary user may still write to the file system of path.

@@ -11,7 +11,6 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
-	"go.etcd.io/etcd/server/v3/embed"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.uber.org/zap"
 
@@ -90,8 +89,7 @@ func RestoreDatabase(file string, revision int64, dir datadir.Dir, member string
 	defer containPanic(&err)
 	return snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
 		SnapshotPath: file, OutputDataDir: dir.Etcd(), Name: member,
-		PeerURLs:       []string{embed.DefaultInitialAdvertisePeerURLs},
-		InitialCluster: member + "=" + embed.DefaultInitialAdvertisePeerURLs,
+		PeerURLs: []string{nowhere.String()}, InitialCluster: member + "=" + nowhere.String(),
 		// A new cluster ID, so that a member of the old cluster cannot mix with this one.
 		InitialClusterToken: rand.Text(),
 		// A copy of a stopped etcd has no hash of etcd's own; the archive has one.

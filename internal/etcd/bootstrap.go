@@ -28,6 +28,8 @@ func (s *Server) beginBootstrap() error {
 	member := etcddir.ToMemberDir(s.Dir.Etcd())
 	_, absent := os.Stat(member)
 	switch {
+	case metadata.Membership.Removed:
+		return ErrRemoved
 	case metadata.HasDatastore && errors.Is(absent, fs.ErrNotExist):
 		return fmt.Errorf("%s, which held the cluster's data, is missing; put it back, or stop master and run `master snapshot restore`", member)
 	case metadata.HasDatastore || metadata.Membership.Clustered:

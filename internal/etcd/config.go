@@ -79,7 +79,7 @@ func (s *Server) configure(log *zap.Logger, socket string) (*embed.Config, error
 	// unless the user asks for one.
 	own := url.URL{Scheme: "unix", Path: socket}
 	cfg.ListenClientUrls = append(cfg.ListenClientUrls, own)
-	cfg.ListenPeerUrls = nil
+	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = nil, []url.URL{nowhere}
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
 	if membership := s.membership(); membership.Clustered {
 		s.Peer.configure(cfg, membership)

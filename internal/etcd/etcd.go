@@ -62,6 +62,7 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.
 	if err := s.beginBootstrap(); err != nil {
 		return err
 	}
+	removePartialDefragmentation(s.Dir)
 	var clients clientServers
 	cfg.ServiceRegister = clients.add
 	server, err := embed.StartEtcd(cfg)
@@ -86,16 +87,23 @@ func (s *Server) Run(ctx context.Context, attempt *supervisor.Attempt, log *zap.
 			(&spaceKeeper{server: server.Server, dir: s.Dir, minFree: s.MinFree}).run(ctx, report)
 			return nil
 		},
-		func(ctx context.Context) error {
-			select {
-			case <-ctx.Done():
-				return nil
-			case err := <-server.Err():
-				return err
-			case <-server.Server.StopNotify():
-				return s.stoppedByItself()
-			}
-		})
+		func(ctx context.Context) error { return s.awaitFailure(ctx, server) })
+}
+
+func (s *Server) awaitFailure(ctx context.Context, server *embed.Etcd) (err error) {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err = <-server.Err():
+	case <-server.Server.StoppingNotify():
+	}
+	// A stop before it was ready makes its listeners fail too.
+	select {
+	case <-server.Server.StoppingNotify():
+		return s.stoppedByItself()
+	default:
+		return err
+	}
 }
 
 func (s *Server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, server *etcdserver.EtcdServer) error {

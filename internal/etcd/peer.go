@@ -20,6 +20,10 @@ import (
 // PeerLeaf names the certificate with which masters know each other.
 const PeerLeaf = "etcd.peer"
 
+// nowhere is a single member's peer URL. It stays in etcd's log, and a member that
+// joins later dials it while it replays that, so it must be no one's address.
+var nowhere = url.URL{Scheme: "https", Host: "127.0.0.1:0"}
+
 // ErrRemoved means that the cluster has put this member out.
 var ErrRemoved = errors.New("this master has been removed from its cluster; to add it again, start it with --join and a new join file")
 

@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/storage"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
 	"github.com/master/master/internal/datadir"
@@ -117,6 +121,17 @@ func (k *spaceKeeper) tend(ctx context.Context) error {
 	return k.othersAlarms(ctx)
 }
 
+// removePartialDefragmentation frees what a killed process has left, which etcd does not.
+func removePartialDefragmentation(dir datadir.Dir) {
+	snap := etcddir.ToSnapDir(dir.Etcd())
+	files, _ := os.ReadDir(snap) // etcd reports a bad directory
+	for _, file := range files {
+		if strings.HasPrefix(file.Name(), "db.tmp.") {
+			os.Remove(filepath.Join(snap, file.Name()))
+		}
+	}
+}
+
 func (k *spaceKeeper) hasTurn() bool {
 	members := k.server.Cluster().Members()
 	turn := time.Now().Unix() / int64(defragmentTurn.Seconds())
@@ -145,7 +160,7 @@ func (k *spaceKeeper) reclaim(ctx context.Context, u usage) error {
 	if revision == k.reclaimed || began.Before(k.reclaimAfter) || u.free <= u.inUse {
 		return nil
 	}
-	defer func() { k.reclaimAfter = time.Now().Add(5 * time.Since(began)) }()
+	defer func() { k.reclaimAfter = time.Now().Add(10 * time.Since(began)) }()
 	_, err := k.server.Compact(ctx, &etcdserverpb.CompactionRequest{Revision: revision, Physical: true})
 	if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
 		return err

@@ -111,18 +111,30 @@ func (l Leaf) template() *x509.Certificate {
 
 		BasicConstraintsValid: true,
 	}
-	for _, host := range sets.List(sets.New(l.Hosts...)) {
+	for _, host := range canonical(l.Hosts) {
 		template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
 		} else {
-			template.DNSNames = append(template.DNSNames, strings.ToLower(host))
+			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
 	if l.Authority == EtcdCA && len(l.Hosts) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
 	}
 	return template
+}
+
+// canonical gives hosts the one order and spelling in which they are read back.
+func canonical(hosts []string) []string {
+	spelled := sets.New[string]()
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			host = ip.String()
+		}
+		spelled.Insert(strings.ToLower(host))
+	}
+	return sets.List(spelled)
 }
 
 func (l Leaf) satisfiedBy(cert, ca *x509.Certificate) bool {

@@ -121,3 +121,23 @@ func TestRecordOfIssuedCertificates(t *testing.T) {
 		}
 	})
 }
+
+func TestRenewalKeepsWhatALeafSays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newStore(t)
+		leaf := Leaf{Name: "leaf", Authority: EtcdCA, User: "u", Groups: []string{"g"}, Hosts: []string{"Z.test", "a.test", "0::1", "127.0.0.1"}}
+		first, err := store.Ensure(leaf)
+		must(t, err)
+		for _, due := range []bool{false, true} {
+			must(t, store.Renew(DefaultLifetime))
+			stored, err := os.ReadFile(store.LeafFile(leaf.Name))
+			must(t, err)
+			ensured, err := store.Ensure(leaf)
+			must(t, err)
+			if bytes.HasPrefix(stored, first.Cert) == due || !bytes.HasPrefix(stored, ensured.Cert) {
+				t.Errorf("due %t: it was renewed at the wrong time, or into another leaf", due)
+			}
+			time.Sleep(DefaultLifetime * 3 / 4)
+		}
+	})
+}

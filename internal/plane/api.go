@@ -2,6 +2,7 @@ package plane
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,16 @@ func (p *Plane) etcd() Part {
 func (p *Plane) MinFreeSpace() datadir.Bytes {
 	quantity := resource.MustParse(p.Config.Etcd.MinFreeSpace)
 	return datadir.Bytes(quantity.Value())
+}
+
+// UnusedStorageSettings names those that were given to a process which has no use for them.
+func (p *Plane) UnusedStorageSettings() (notices []string) {
+	for _, setting := range []struct{ field, component string }{{"certificates", apiserver.Name}, {"snapshots", etcd.Name}, {"etcd.peerPort", etcd.Name}} {
+		if origin := p.Config.Origin(setting.field); origin != config.OriginDefault && !p.Runs(setting.component) {
+			notices = append(notices, fmt.Sprintf("%s: %s is not used, because %s does not run in this process", origin, setting.field, setting.component))
+		}
+	}
+	return notices
 }
 
 func (p *Plane) apiserver() Part {

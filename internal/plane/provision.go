@@ -91,7 +91,7 @@ func (p *Plane) Provision() error {
 			metadata.EtcdMember, metadata.ConfigFiles, metadata.Snapshots = member, configFiles, p.SnapshotDirectory()
 		}
 		// A process that leaves the directory's data alone has not upgraded it.
-		if p.HoldsData() || metadata.KubernetesVersion == "" || !metadata.HasClusterKeys && !metadata.HasDatastore {
+		if p.HoldsData() || !metadata.HasClusterKeys && !metadata.HasDatastore {
 			metadata.KubernetesVersion = version.Kubernetes()
 		}
 		metadata.Kubeconfig = string(p.Config.Kubeconfig)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -98,20 +99,14 @@ func (p *process) provision(ctx context.Context, lock *datadir.Lock, resolved *p
 	} else if displaced != "" {
 		p.log.Warn("Finished an interrupted restore or join", "displaced", displaced)
 	}
-	upgrade, err := checkVersion(resolved)
-	if err != nil {
-		return err
-	}
 	p.log.Info("Starting", "kubernetes", version.Kubernetes(), "dataDir", string(resolved.Dir))
-	for _, notice := range resolved.Notices {
+	for _, notice := range slices.Concat(resolved.Notices, resolved.UnusedStorageSettings()) {
 		p.log.Warn(notice)
 	}
-	if upgrade {
-		if err := p.prepareUpgrade(ctx); err != nil {
-			return err
-		}
-	}
 	if err := p.settleMembership(ctx, lock); err != nil {
+		return err
+	}
+	if err := p.prepareUpgrade(ctx); err != nil {
 		return err
 	}
 	metadata, err := resolved.Dir.ReadMetadata()

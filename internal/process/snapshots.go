@@ -67,7 +67,9 @@ func (p *process) takeSnapshot(ctx context.Context, reason snapshot.Reason) erro
 			return nil
 		}
 	}
-	file, manifest, err := shelf.Save(ctx, reason, resolved.MinFreeSpace())
+	// A snapshot must not be what brings the disk to where writes are refused.
+	size, _ := etcd.DatabaseSize(resolved.Dir) // the save reports a missing one
+	file, manifest, err := shelf.Save(ctx, reason, resolved.MinFreeSpace()+size)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}

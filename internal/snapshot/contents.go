@@ -21,13 +21,14 @@ const maxDepth = 16
 // contents gathers all of a snapshot but its datastore.
 type contents struct {
 	dir      datadir.Dir
+	shelf    string
 	manifest *Manifest
 	files    map[string][]byte
 	total    int64
 }
 
 func gather(dir datadir.Dir, metadata datadir.Metadata, manifest *Manifest) (map[string][]byte, error) {
-	c := &contents{dir: dir, manifest: manifest, files: map[string][]byte{}}
+	c := &contents{dir: dir, shelf: ShelfOf(dir, metadata.Snapshots).Path, manifest: manifest, files: map[string][]byte{}}
 	store := pki.Store(dir.PKI())
 	if metadata.HasClusterKeys {
 		// With a damaged key it could not be restored, and would push out one that can.
@@ -100,7 +101,7 @@ func (c *contents) readDir(path, name string, depth int) error {
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		// Hidden entries are a tool's own, such as .git.
-		if within := filepath.Join(path, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && within != string(c.dir) {
+		if within := filepath.Join(path, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && within != string(c.dir) && within != c.shelf {
 			c.add(within, name+"/"+entry.Name(), depth+1)
 		}
 	}

@@ -100,10 +100,11 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 	if err != nil {
 		return r.damaged(err)
 	}
+	replaced, _ := final.ReadMetadata() // if it is readable, `snapshot list` goes on working
 	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
 		*metadata = datadir.Metadata{
 			KubernetesVersion: manifest.KubernetesVersion, EtcdMember: manifest.Member, Endpoint: manifest.Endpoint,
-			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files,
+			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files, Snapshots: replaced.Snapshots,
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
@@ -31,10 +32,22 @@ func TestUpkeepWhileRunning(t *testing.T) {
 certificates: {lifetime: 40s}
 snapshots: {interval: 3s, keep: 2, directory: shelf, command: [cp, "{}", "`+m.Path("far away")+`/"]}
 `))
-	firstExpiry := time.Now().Add(40 * time.Second)
-	t.Run("scheduled snapshots", func(t *testing.T) { checkScheduledSnapshots(t, m.In(t)) })
 	t.Run("list and rotate", func(t *testing.T) { checkCertsCommands(t, m.In(t), ownCA) })
-	t.Run("renewal", func(t *testing.T) { checkRenewal(t, m.In(t), ownCA, firstExpiry) })
+	before, err := m.Report()
+	harness.Must(t, err)
+	var expiry time.Time
+	for _, c := range certsListed(t, m) {
+		if c.Kind == pki.KindManaged && c.NotAfter.After(expiry) {
+			expiry = c.NotAfter
+		}
+	}
+	t.Run("scheduled snapshots", func(t *testing.T) { checkScheduledSnapshots(t, m.In(t)) })
+	t.Run("renewal", func(t *testing.T) { checkRenewal(t, m.In(t), ownCA, expiry) })
+	for _, status := range before.Components {
+		if now := m.Status(status.Name); now.Restarts != status.Restarts {
+			t.Errorf("%s was restarted: %s", now.Name, now.LastError)
+		}
+	}
 }
 
 // certsBringAuthority puts an RSA CA in place, as Notepad would save it.
@@ -92,21 +105,16 @@ func checkCertsCommands(t *testing.T, m *harness.Master, ownCA *x509.CertPool) {
 	})
 }
 
-func checkRenewal(t *testing.T, m *harness.Master, ownCA *x509.CertPool, firstExpiry time.Time) {
+// checkRenewal waits until every certificate from before expiry is over.
+func checkRenewal(t *testing.T, m *harness.Master, ownCA *x509.CertPool, expiry time.Time) {
 	store := pki.Store(filepath.Join(m.Dir, "pki"))
 	harness.Must(t, os.Remove(store.LeafFile("apiserver.kubelet-client")))
 	harness.Must(t, os.Truncate(store.LeafFile("apiserver.front-proxy-client"), 100))
-	// Past the end of the rotated certificates too, so that only a renewal can help.
-	for _, c := range certsListed(t, m) {
-		if c.Kind == pki.KindManaged && c.NotAfter.After(firstExpiry) {
-			firstExpiry = c.NotAfter
-		}
-	}
-	time.Sleep(time.Until(firstExpiry) + time.Second)
+	time.Sleep(time.Until(expiry) + time.Second)
 
 	var renewed []string
 	for _, c := range certsListed(t, m) {
-		if c.Kind == pki.KindManaged && c.NotAfter.After(firstExpiry) {
+		if c.Kind == pki.KindManaged && c.NotAfter.After(expiry) {
 			renewed = append(renewed, c.Name)
 		}
 	}
@@ -118,14 +126,9 @@ func checkRenewal(t *testing.T, m *harness.Master, ownCA *x509.CertPool, firstEx
 	if code, body := m.Get("/metrics", harness.Config(t, m.AdminKubeconfig())); code != http.StatusOK {
 		t.Errorf("/metrics: %d %s", code, body)
 	}
-	harness.Deploy(t, m.Client(), "web", 2)
-	report, err := m.Report()
-	harness.Must(t, err)
-	for _, status := range report.Components {
-		if status.Restarts != 0 {
-			t.Errorf("%s was restarted: %s", status.Name, status.LastError)
-		}
-	}
+	m.CLI("kubectl", "create", "deployment", "web", "--image=app", "--replicas=2")
+	// A client keeps the embedded certificate that it began with.
+	harness.AwaitPods(t, kubernetes.NewForConfigOrDie(harness.Config(t, m.Kubeconfig("watcher", "system:masters"))), "web", 2)
 }
 
 func checkScheduledSnapshots(t *testing.T, m *harness.Master) {

@@ -111,6 +111,10 @@ func haGrow(t *testing.T, masters []*haMaster) (client kubernetes.Interface, led
 	first := masters[0]
 	first.StartReady(first.args...)
 	client, ledger = kubernetes.NewForConfigOrDie(harness.Config(t, first.Kubeconfig("ada", "system:masters"))), &harness.Ledger{}
+	// More than a newcomer receives in one message.
+	for range 6 {
+		harness.Must(t, ledger.Write(t.Context(), client, 500<<10))
+	}
 	stopLoad = ledger.Load(t, client)
 	ledger.AwaitMore(t)
 	for _, m := range masters[1:] {
@@ -146,6 +150,9 @@ func TestThreeMasters(t *testing.T) {
 	haLose(t, first, second, client, ledger, "web")
 	storageRefusal(t, second.Try("member", "remove", third.metadata(t).EtcdMember), 1, "would break the quorum")
 	storageRefusal(t, first.Try("member", "recover"), 1, "the quorum is not lost")
+
+	second.CLI("member", "remove", first.metadata(t).EtcdMember)
+	storageRefusal(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
 
 	stopLoad()
 	third.Kill()
@@ -212,8 +219,8 @@ func TestJoiningAndLeaving(t *testing.T) {
 	}
 
 	second.CLI("member", "remove", first.metadata(t).EtcdMember)
-	if code := first.Wait(); code != 1 {
-		t.Errorf("the removed master ended with %d", code)
+	if code := first.Wait(); code != 1 || strings.Contains(first.Log(), "Would not stop") {
+		t.Errorf("the removed master ended with %d, or was slow to", code)
 	}
 	storageRefusal(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
 	second.awaitSingle(t)

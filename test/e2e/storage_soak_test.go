@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"testing"
@@ -13,7 +14,38 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-func TestSoakKilledUnderLoad(t *testing.T) { killRepeatedly(t, 30, "--simulated-nodes", "1") }
+func TestSoakKilledUnderLoad(t *testing.T) {
+	killRepeatedly(t, 30, 40*time.Millisecond, "--simulated-nodes", "1")
+}
+
+// Keys are made in the first tens of milliseconds, and the API server takes seconds.
+func TestSoakKilledInTheFirstStart(t *testing.T) {
+	for within := 20 * time.Millisecond; within < 6*time.Second; within *= 2 {
+		t.Run(within.String(), func(t *testing.T) { killRepeatedly(t, 2, within, "api") })
+	}
+}
+
+func TestSoakRestoreKilled(t *testing.T) {
+	m := harness.Run(t, "api")
+	var ledger harness.Ledger
+	for range 20 {
+		harness.Must(t, ledger.Write(t.Context(), m.Client(), 500<<10))
+	}
+	file := m.Path("snapshot")
+	m.CLI("snapshot", "save", file)
+	m.Stop()
+	began := time.Now()
+	m.CLI("snapshot", "restore", file)
+	took := time.Since(began)
+	for range 8 {
+		restoring := harness.Launch(t, m.Command("snapshot", "restore", file))
+		time.Sleep(took/2 + rand.N(took/2))
+		restoring.Kill()
+		m.StartReady("api")
+		ledger.Check(t, m.Client())
+		m.Stop()
+	}
+}
 
 // The certificates are short-lived, so that members meet again with renewed ones.
 func TestSoakAnyOfThreeMastersDies(t *testing.T) {
@@ -52,9 +84,14 @@ func TestSoakAnyOfThreeMastersDies(t *testing.T) {
 		m.Stop()
 	}
 	first.CLI("snapshot", "restore", snapshotsTaken(t, first.Master, snapshot.BeforeJoin)[0].File)
-	first.StartReady("api")
+	first.start()
 	first.awaitSingle(t)
-	first.CLI("kubectl", "get", "configmap", ledger.Names()[0])
+
+	// A restored master has no log to replay, so a newcomer gets its whole database.
+	harness.Must(t, os.RemoveAll(second.Dir))
+	second.join(first)
+	second.AwaitReady()
+	second.CLI("kubectl", "get", "configmap", ledger.Names()[0])
 }
 
 func TestSoakAbandonedLearnerExpires(t *testing.T) {

@@ -17,11 +17,12 @@ import (
 
 func TestWritesStopAndResume(t *testing.T) {
 	t.Parallel()
-	const quota, large = 16 << 20, 500 << 10
+	const large = 500 << 10
 	m := harness.New(t)
 	args := []string{"api", "--etcd-arg", "quota-backend-bytes=16777216", "--config", m.Write("master.yaml", "")}
-	m.StartReady(args...)
+	m.StartReady(append(args, "--apiserver-arg", "etcd-compaction-interval=1s")...)
 	client := m.Client()
+	checkRoutineDefragmentation(t, m, large)
 	var kept, bulk harness.Ledger
 	refused := func(ledger *harness.Ledger, size int) {
 		harness.Eventually(t, "a write to be refused", func() error {
@@ -56,10 +57,6 @@ func TestWritesStopAndResume(t *testing.T) {
 	m.AwaitProblem("too little free space")
 	refused(&kept, 10)
 	kept.Check(t, client)
-	harness.Eventually(t, "the file to shrink", func() error {
-		size, err := etcd.DatabaseSize(datadir.Dir(m.Dir))
-		return harness.Unless(size < quota/2, "it has %s (%v)", size, err)
-	})
 	m.Write("master.yaml", "")
 	m.Signal(syscall.SIGHUP)
 	m.AwaitNoProblem("too little free space")
@@ -67,14 +64,40 @@ func TestWritesStopAndResume(t *testing.T) {
 	kept.Check(t, client)
 }
 
+func checkRoutineDefragmentation(t *testing.T, m *harness.Master, large int) {
+	datastore, err := etcd.Dial(datadir.Dir(m.Dir))
+	harness.Must(t, err)
+	defer datastore.Close()
+	awaitSize := func(what string, ok func(bytes int) bool) {
+		harness.Eventually(t, "the database to "+what, func() error {
+			status, err := datastore.Status(t.Context(), datastore.Endpoints()[0])
+			if err != nil {
+				return err
+			}
+			return harness.Unless(ok(int(status.DbSize)), "it has %d bytes", status.DbSize)
+		})
+	}
+	var passing harness.Ledger
+	for range 14 {
+		harness.Must(t, passing.Write(t.Context(), m.Client(), large))
+	}
+	awaitSize("grow", func(bytes int) bool { return bytes > 14*large })
+	m.CLI("kubectl", "delete", "configmaps", "--selector", "ledger")
+	awaitSize("shrink", func(bytes int) bool { return bytes < 10*large })
+	if strings.Contains(m.Log(), "writes are refused") {
+		t.Error("it took an alarm to reclaim the space")
+	}
+}
+
 func TestKilledUnderLoad(t *testing.T) {
 	t.Parallel()
-	killRepeatedly(t, 4, "api")
+	killRepeatedly(t, 4, 40*time.Millisecond, "api")
 }
 
 // killRepeatedly alternates between kills during a start, the first included,
-// and kills while writes are being acknowledged.
-func killRepeatedly(t *testing.T, rounds int, args ...string) {
+// and kills while writes are being acknowledged. The first comes within
+// earliest, and later ones further into the start.
+func killRepeatedly(t *testing.T, rounds int, earliest time.Duration, args ...string) {
 	m := harness.New(t)
 	args = append(args, "--config", m.Write("master.yaml", "snapshots: {interval: 1s, keep: 2}"))
 	var ledger harness.Ledger
@@ -83,8 +106,7 @@ func killRepeatedly(t *testing.T, rounds int, args ...string) {
 		stop, longest := func() {}, 300*time.Millisecond
 		if round%2 == 0 {
 			m.AwaitLog("Starting")
-			// Keys are made in the first tens of milliseconds, and the API server takes seconds.
-			longest = 40 * time.Millisecond << (round / 2 % 8)
+			longest = earliest << (round / 2 % 8)
 		} else {
 			harness.Eventually(t, "the admin kubeconfig", func() error {
 				m.RequireAlive()
