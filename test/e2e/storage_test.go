@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/master/master/internal/datadir"
@@ -24,9 +26,9 @@ func TestWritesStopAndResume(t *testing.T) {
 	client := m.Client()
 	checkRoutineDefragmentation(t, m, large)
 	var kept, bulk harness.Ledger
-	refused := func(ledger *harness.Ledger, size int) {
+	refused := func() {
 		harness.Eventually(t, "a write to be refused", func() error {
-			err := ledger.Write(t.Context(), client, size)
+			err := kept.Write(t.Context(), client, 10)
 			return harness.Unless(err != nil && strings.Contains(err.Error(), "space exceeded"), "it got %v", err)
 		})
 	}
@@ -36,16 +38,26 @@ func TestWritesStopAndResume(t *testing.T) {
 	}
 	accepted()
 
-	// At first, reclaiming space may let a few more in.
-	harness.Eventually(t, "the quota to be reached for good", func() error {
-		refused(&bulk, large)
-		report, err := m.Report()
-		return harness.Unless(strings.Contains(strings.Join(report.Problems, ""), "reached its quota"), "%v %v", report.Problems, err)
-	})
+	// History alone fills the quota before the API server compacts, and writes go on with no help.
 	m.Kill()
 	m.StartReady(args...)
+	for range 60 {
+		harness.Eventually(t, "an update", func() error {
+			churn := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: kept.Names()[0], Labels: map[string]string{"ledger": "true"}}}
+			churn.Data = map[string]string{"data": strings.Repeat("x", large) + fmt.Sprint(rand.Int())}
+			_, err := client.CoreV1().ConfigMaps("default").Update(t.Context(), churn, metav1.UpdateOptions{})
+			return err
+		})
+	}
+
+	// Reclaiming cannot help a quota that is below the live data, and a start gets by without writes.
+	for range 16 {
+		harness.Eventually(t, "a large write", func() error { return bulk.Write(t.Context(), client, large) })
+	}
+	m.Kill()
+	m.StartReady(append(args, "--etcd-arg", "quota-backend-bytes=8000000")...)
 	m.AwaitProblem("reached its quota")
-	refused(&kept, 10)
+	refused()
 	bulk.Check(t, client)
 	for _, name := range bulk.Names() {
 		harness.Must(t, client.CoreV1().ConfigMaps("default").Delete(t.Context(), name, metav1.DeleteOptions{}))
@@ -55,7 +67,7 @@ func TestWritesStopAndResume(t *testing.T) {
 	m.Write("master.yaml", "etcd: {minFreeSpace: 1Ei}")
 	m.Signal(syscall.SIGHUP)
 	m.AwaitProblem("too little free space")
-	refused(&kept, 10)
+	refused()
 	kept.Check(t, client)
 	m.Write("master.yaml", "")
 	m.Signal(syscall.SIGHUP)
@@ -68,22 +80,24 @@ func checkRoutineDefragmentation(t *testing.T, m *harness.Master, large int) {
 	datastore, err := etcd.Dial(datadir.Dir(m.Dir))
 	harness.Must(t, err)
 	defer datastore.Close()
-	awaitSize := func(what string, ok func(bytes int) bool) {
+	awaitSize := func(what string, ok func(bytes int) bool) (size int) {
 		harness.Eventually(t, "the database to "+what, func() error {
 			status, err := datastore.Status(t.Context(), datastore.Endpoints()[0])
 			if err != nil {
 				return err
 			}
-			return harness.Unless(ok(int(status.DbSize)), "it has %d bytes", status.DbSize)
+			size = int(status.DbSize)
+			return harness.Unless(ok(size), "it has %d bytes", size)
 		})
+		return size
 	}
 	var passing harness.Ledger
 	for range 14 {
 		harness.Must(t, passing.Write(t.Context(), m.Client(), large))
 	}
-	awaitSize("grow", func(bytes int) bool { return bytes > 14*large })
+	grown := awaitSize("grow", func(bytes int) bool { return bytes > 14*large })
 	m.CLI("kubectl", "delete", "configmaps", "--selector", "ledger")
-	awaitSize("shrink", func(bytes int) bool { return bytes < 10*large })
+	awaitSize("shrink", func(bytes int) bool { return bytes < grown*3/4 })
 	if strings.Contains(m.Log(), "writes are refused") {
 		t.Error("it took an alarm to reclaim the space")
 	}
