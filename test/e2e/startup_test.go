@@ -34,7 +34,7 @@ func TestRefusedStarts(t *testing.T) {
 		{[]string{"--config", m.Write("typo.yaml", "\nschedular: {}")}, 2, `typo.yaml:2: unknown key "schedular"; did you mean "scheduler"?`},
 		{[]string{"--config", m.Path("absent.yaml")}, 2, "absent.yaml"},
 		{[]string{"--no-such-flag"}, 2, "--help"},
-		{[]string{"controlers"}, 2, `did you mean "controllers"`},
+		{[]string{"controllerz"}, 2, `did you mean "controllers"`},
 		{[]string{"scheduler"}, 2, "--kubeconfig"},
 		{[]string{"api", "--scheduler-arg", "v=2"}, 2, "the command line configures scheduler"},
 		{[]string{"--feature-gates", "NoSuchGate=true"}, 2, "NoSuchGate"},
