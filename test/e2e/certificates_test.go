@@ -134,6 +134,13 @@ func checkRenewal(t *testing.T, m *harness.Master, ownCA *x509.CertPool, expiry 
 func checkScheduledSnapshots(t *testing.T, m *harness.Master) {
 	m.AwaitProblem("snapshots.command")
 	harness.Contains(t, m.CLI("status"), "far away")
+	successful := func(want string) {
+		_, metrics := m.Get("/metrics", harness.Config(t, m.AdminKubeconfig()))
+		if !strings.Contains(metrics, "\nmaster_snapshot_last_successful "+want+"\n") {
+			t.Errorf("master_snapshot_last_successful is not %s", want)
+		}
+	}
+	successful("0")
 	m.CLI("snapshot", "save", m.Path("shelf/mine.tar.gz"))
 	harness.Must(t, os.Mkdir(m.Path("far away"), 0o700))
 	m.AwaitNoProblem("snapshots.command")
@@ -142,7 +149,8 @@ func checkScheduledSnapshots(t *testing.T, m *harness.Master) {
 		kept, _ := filepath.Glob(m.Path("shelf/*-scheduled-*"))
 		return harness.Unless(len(copies) > 3 && len(kept) == 2, "%d are copied and %d kept", len(copies), len(kept))
 	})
-	if len(snapshotsTaken(t, m, snapshot.Manual)) != 1 {
+	successful("1")
+	if len(snapshotsTaken(t, m, snapshot.Manual)) != 1 || len(snapshotsTaken(t, m, snapshot.FirstReady)) != 1 {
 		t.Error("retention has removed a snapshot that was not scheduled")
 	}
 }
