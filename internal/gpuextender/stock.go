@@ -10,7 +10,7 @@ import (
 
 // AddTo makes a stock scheduler's configuration call the extender at url.
 func AddTo(file *configv1.KubeSchedulerConfiguration, url string, tls configv1.ExtenderTLSConfig) error {
-	if err := profiles.IgnoreGPUShares(file); err != nil {
+	if err := profiles.LeaveGPUsToExtender(file); err != nil {
 		return err
 	}
 	managed := []configv1.ExtenderManagedResource{{Name: string(hami.ResourceCards)}}

@@ -19,6 +19,9 @@ func (p *Plane) stockScheduler(settings locked.Settings, files *bundle.Builder) 
 	if err != nil {
 		return stock, err
 	}
+	if err := p.shareGPUsInStock(&stock, cfg, files); err != nil {
+		return stock, err
+	}
 	for _, plugin := range slices.Sorted(maps.Keys(p.extensions.SchedulerPlugins)) {
 		stock.Lost = append(stock.Lost, "the plugin "+plugin+", which must come out of any profile in kube-scheduler.yaml")
 	}
@@ -27,7 +30,7 @@ func (p *Plane) stockScheduler(settings locked.Settings, files *bundle.Builder) 
 		return stock, err
 	}
 	stock.Flags = settings.Args.
-		Without("kubeconfig", "kube-api-qps", "kube-api-burst", "kube-api-content-type", "kube-api-accept-content-types").
+		Without(sharedGPUSetting, "kubeconfig", "kube-api-qps", "kube-api-burst", "kube-api-content-type", "kube-api-accept-content-types").
 		Override(flags.Defaults("config", files.Add("kube-scheduler.yaml", text)))
 	return stock, nil
 }

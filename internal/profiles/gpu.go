@@ -28,7 +28,6 @@ func WithSharedGPU(registry frameworkruntime.Registry, allocator *gpu.Allocator)
 
 // EnableSharedGPU adds the GPU plugin to each profile that does not disable it.
 func EnableSharedGPU(file *configv1.KubeSchedulerConfiguration) error {
-	isOurs := func(p configv1.Plugin) bool { return p.Name == plugin.Name }
 	return forGPUProfiles(file, func(profile *configv1.KubeSchedulerProfile) error {
 		if profile.Plugins == nil {
 			profile.Plugins = &configv1.Plugins{}
@@ -53,10 +52,22 @@ func EnableSharedGPU(file *configv1.KubeSchedulerConfiguration) error {
 	})
 }
 
-// IgnoreGPUShares prepares every profile for the GPU extender.
-func IgnoreGPUShares(file *configv1.KubeSchedulerConfiguration) error {
-	return forGPUProfiles(file, ignoreUnadvertised)
+// LeaveGPUsToExtender prepares every profile for a stock scheduler, which would
+// refuse the plugin's name.
+func LeaveGPUsToExtender(file *configv1.KubeSchedulerConfiguration) error {
+	return forGPUProfiles(file, func(profile *configv1.KubeSchedulerProfile) error {
+		if plugins := profile.Plugins; plugins != nil {
+			for _, point := range []*configv1.PluginSet{
+				&plugins.MultiPoint, &plugins.PreFilter, &plugins.Filter, &plugins.PreScore, &plugins.Score, &plugins.Reserve, &plugins.PostBind,
+			} {
+				point.Enabled = slices.DeleteFunc(point.Enabled, isOurs)
+			}
+		}
+		return ignoreUnadvertised(profile)
+	})
 }
+
+func isOurs(p configv1.Plugin) bool { return p.Name == plugin.Name }
 
 func forGPUProfiles(file *configv1.KubeSchedulerConfiguration, change func(*configv1.KubeSchedulerProfile) error) error {
 	for _, extender := range file.Extenders {
