@@ -33,7 +33,7 @@ func run() error {
 	dataDir := flag.String("data-dir", "", "the data directory")
 	flag.Parse()
 
-	plugins := frameworkruntime.Registry{}
+	plugins := frameworkruntime.Registry{previewName: newPreview}
 	for _, place := range places {
 		plugins[place] = newPlacePlugin(place)
 	}

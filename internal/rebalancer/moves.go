@@ -71,16 +71,20 @@ func (m moves) end(owner types.UID, helped bool) time.Duration {
 // anticipate returns the pods as they will be once the moves are done, so that
 // one free place is not promised twice, nor both of two clashing pods evicted.
 func (m moves) anticipate(pods []*corev1.Pod) []*corev1.Pod {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
+	unplaced := maps.Clone(m.underway)
+	var expected []*corev1.Pod
+	for _, pod := range pods {
 		underway, moving := m.underway[ownerOf(pod)]
-		return moving && underway.pod.UID == pod.UID
-	})
-	for owner, underway := range m.underway {
-		if !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-			return ownerOf(pod) == owner && !underway.peers.Has(pod.UID) && pod.Spec.NodeName != ""
-		}) {
-			pods = append(pods, onNode(underway.pod, underway.target))
+		if moving && underway.pod.UID == pod.UID {
+			continue
 		}
+		if moving && !underway.peers.Has(pod.UID) && pod.Spec.NodeName != "" {
+			delete(unplaced, ownerOf(pod))
+		}
+		expected = append(expected, pod)
 	}
-	return pods
+	for _, underway := range unplaced {
+		expected = append(expected, onNode(underway.pod, underway.target))
+	}
+	return expected
 }

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -14,8 +16,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/master/master/internal/draft"
@@ -38,6 +42,8 @@ const (
       {name: Rack, args: {label: rack}}, {name: Shelf, args: {label: shelf}}]}
   - {schedulerName: mixed, ` + fiveEditors + `, pluginConfig: [{name: Rack, args: {label: rack}}]}
   - {schedulerName: admitted, ` + fiveEditors + `, pluginConfig: [{name: DraftApplier, args: {annotateBinding: false}}]}
+  - {schedulerName: previewed, plugins: {multiPoint: {enabled: [{name: Rack}, {name: Preview}]}}}
+  - {schedulerName: extended, ` + oneEditor + `}
   - {schedulerName: clash, ` + fiveEditors + `, pluginConfig: [{name: Room, args: {label: place}}, {name: Rack, args: {label: place}}]}
 `
 )
@@ -85,13 +91,28 @@ func TestEmbeddedPluginsShareOneWrite(t *testing.T) {
 		nodes, err := client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: "example.com/rack"})
 		return harness.Unless(err == nil && len(nodes.Items) == 3, "%d are labelled: %v", len(nodes.Items), err)
 	})
-	m.Write("scheduler.yaml", example("scheduler.yaml")+editingProfiles)
+	m.Write("scheduler.yaml", schedulerHeader+"profiles: [{plugins: {multiPoint: {enabled: [{name: Preview}, {name: DraftApplier}]}}}]")
+	m.Await("scheduler", "to refuse two appliers", func(s supervisor.Status) bool { return strings.Contains(s.LastError, "both apply edits") })
+
+	extender := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		var args extenderv1.ExtenderBindingArgs
+		err := json.NewDecoder(request.Body).Decode(&args)
+		if err = errors.Join(err, client.CoreV1().Pods(args.PodNamespace).Bind(request.Context(), draft.Binding(harness.Pod(args.PodName), args.Node, nil), metav1.CreateOptions{})); err != nil {
+			t.Error(err)
+		}
+		_ = json.NewEncoder(w).Encode(extenderv1.ExtenderBindingResult{})
+	}))
+	defer extender.Close()
+	m.Write("scheduler.yaml", example("scheduler.yaml")+editingProfiles+
+		`extenders: [{urlPrefix: "`+extender.URL+`", bindVerb: bind, managedResources: [{name: example.com/thing, ignoredByScheduler: true}]}]`)
 	m.AwaitReady()
 	harness.Deploy(t, client, "warm", 1)
 
 	create := func(profile string) {
 		pod := harness.Pod(profile)
-		pod.Spec.SchedulerName = profile
+		if pod.Spec.SchedulerName = profile; profile == "extended" {
+			pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"example.com/thing": resource.MustParse("1")}
+		}
 		harness.CreatePod(t, client, pod)
 	}
 	create("clash")
@@ -110,6 +131,8 @@ func TestEmbeddedPluginsShareOneWrite(t *testing.T) {
 		{"five-labels", 0, 5, []string{patch, bind}},
 		{"mixed", 4, 1, []string{patch, bind}},
 		{"admitted", 5, 0, []string{patch, bind}},
+		{"previewed", 0, 0, []string{bind}},
+		{"extended", 1, 0, []string{patch}},
 	} {
 		create(c.profile)
 		pod := harness.AwaitPods(t, client, c.profile, 1)[0]
@@ -121,19 +144,20 @@ func TestEmbeddedPluginsShareOneWrite(t *testing.T) {
 			t.Errorf("%s: annotations %v and labels %v, want %d and %d", c.profile, pod.Annotations, pod.Labels, c.annotations, c.labels)
 		}
 		var writes []string
-		harness.Eventually(t, "the binding in the audit log", func() error {
+		harness.Eventually(t, "the last write in the audit log", func() error {
 			writes = nil
 			for _, write := range m.AuditedWrites() {
 				if write.User == "system:kube-scheduler" && write.Name == pod.Name {
 					writes = append(writes, write.Verb+" "+write.Resource)
 				}
 			}
-			return harness.Unless(slices.Contains(writes, bind), "it has %q", writes)
+			return harness.Unless(slices.Contains(writes, c.writes[len(c.writes)-1]), "it has %q", writes)
 		})
 		if !slices.Equal(writes, c.writes) {
 			t.Errorf("%s: the scheduler wrote %q, want %q", c.profile, writes, c.writes)
 		}
 	}
+	awaitPodEvent(t, client, "previewed", "Would have", "example.com/rack")
 	t.Run("drafts", func(t *testing.T) { checkDrafts(t, m.In(t)) })
 	m.Stop()
 }

@@ -39,7 +39,8 @@ func (r rebalancing) configure(settings string) {
 
 func rebalancingConfig(settings string) string {
 	return `with: [rebalancer]
-simulatedNodes: {count: 3}
+simulatedNodes: {count: 3, gpus: 1}
+scheduler: {sharedGPU: true}
 controllers: {args: {node-monitor-period: 500ms, node-eviction-rate: 10}}
 rebalancer: {settleTime: 300ms, ` + settings + "}"
 }
@@ -243,16 +244,33 @@ func TestRebalancer(t *testing.T) {
 		r.awaitPlaces("shy", 1, noneAtHome)
 		r.remove("shy")
 
-		r.cordonHome(true)
-		r.deploy("spread", 3, func(pod *corev1.PodTemplateSpec) {
-			pod.Spec.Affinity, pod.Spec.TopologySpreadConstraints = nil, []corev1.TopologySpreadConstraint{{
-				MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
-			}}
-		})
-		r.cordonHome(false)
-		r.awaitPlaces("spread", 3, func(nodes []string) bool { return len(slices.Compact(slices.Sorted(slices.Values(nodes)))) == 3 })
-		r.requireEvictions("spread", 1, 3)
-		r.remove("spread")
+		for app, action := range map[string]corev1.UnsatisfiableConstraintAction{"soft": corev1.ScheduleAnyway, "hard": corev1.DoNotSchedule} {
+			r.patchNode(homeNode, `{"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}}`)
+			r.deploy(app, 3, func(pod *corev1.PodTemplateSpec) {
+				pod.Spec.Affinity, pod.Spec.TopologySpreadConstraints = nil, []corev1.TopologySpreadConstraint{{
+					MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: action,
+					NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor), LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels},
+				}}
+			})
+			r.patchNode(homeNode, `{"spec": {"taints": null}}`)
+			r.awaitPlaces(app, 3, func(nodes []string) bool { return len(slices.Compact(slices.Sorted(slices.Values(nodes)))) == 3 })
+			r.requireEvictions(app, 1, 3)
+			r.remove(app)
+		}
+	})
+
+	step("shared GPUs count", func(t *testing.T, r rebalancing) {
+		wantCard := func(pod *corev1.PodTemplateSpec) { pod.Spec.Containers = gpuPod("app", "app", nil).Spec.Containers }
+		first := r.deploy("first", 1, wantCard)[0]
+		second := r.deploy("second", 1, wantCard)[0]
+		if first.Spec.NodeName != homeNode {
+			t.Fatalf("the first pod is on %s", first.Spec.NodeName)
+		}
+		awaitPodEvent(t, r.client, second.Name, "prefers "+homeNode, "no room on their GPUs")
+		r.remove("first")
+		r.awaitPlaces("second", 1, allAtHome)
+		r.requireEvictions("second", 1, 3)
+		r.remove("second")
 	})
 
 	step("a move that does not help is not repeated", func(t *testing.T, r rebalancing) {
