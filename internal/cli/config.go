@@ -16,16 +16,12 @@ import (
 )
 
 func (a *app) configCommand() *cobra.Command {
-	return group("config", "Check a configuration, or see what it comes to",
-		"  master config validate --config master.yaml", a.configViewCommand(), a.configValidateCommand())
+	return group("config", "Check a configuration, see what it comes to, or convert one",
+		"  master config validate --config master.yaml", a.configViewCommand(), a.configValidateCommand(), a.configImportCommand())
 }
 
 // resolve does for an offline command what `start` does before it takes the directory.
-func (a *app) resolve(command *cobra.Command, flags *configFlags, components []string, dir datadir.Dir) (*plane.Plane, error) {
-	cfg, err := flags.load(components)
-	if err != nil {
-		return nil, usageError{err}
-	}
+func (a *app) resolve(command *cobra.Command, cfg *config.Config, dir datadir.Dir) (*plane.Plane, error) {
 	if err := logging.New(command.ErrOrStderr(), config.Default().Logging).Capture(); err != nil {
 		return nil, err
 	}
@@ -36,10 +32,13 @@ func (a *app) resolve(command *cobra.Command, flags *configFlags, components []s
 	if err != nil {
 		return nil, usageError{err}
 	}
+	return resolved, nil
+}
+
+func printNotices(command *cobra.Command, resolved *plane.Plane) {
 	for _, notice := range resolved.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "Note:", notice)
 	}
-	return resolved, nil
 }
 
 // componentView is a component in `config view`.
@@ -64,10 +63,15 @@ func (a *app) configViewCommand() *cobra.Command {
 	format := addOutputFlag(command)
 	flags := addConfigFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, components []string) error {
-		resolved, err := a.resolve(command, flags, components, a.dir)
+		given, err := flags.load(components)
+		if err != nil {
+			return usageError{err}
+		}
+		resolved, err := a.resolve(command, given, a.dir)
 		if err != nil {
 			return err
 		}
+		printNotices(command, resolved)
 		cfg := resolved.Config
 		view := configView{Process: append(config.Args{
 			{Name: "v", Value: fmt.Sprint(cfg.Logging.Verbosity), Origin: cfg.Origin("logging.verbosity")},
@@ -105,29 +109,48 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 	}
 	flags := addConfigFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, components []string) error {
-		// Upstream's validation reads keys, so it gets throwaway ones.
-		scratch, err := os.MkdirTemp("", "master-validate-")
+		cfg, err := flags.load(components)
 		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(scratch)
-		lock, err := datadir.Dir(scratch).Lock()
-		if err != nil {
-			return err
-		}
-		defer lock.Release()
-		resolved, err := a.resolve(command, flags, components, datadir.Dir(scratch))
-		if err != nil {
-			return err
-		}
-		if err := resolved.Provision(); err != nil {
-			return err
-		}
-		if err := resolved.Verify(command.Context()); err != nil {
 			return usageError{err}
 		}
-		fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
-		return nil
+		return withScratchDir(func(scratch datadir.Dir) error {
+			resolved, err := a.validate(command, cfg, scratch)
+			if err != nil {
+				return err
+			}
+			printNotices(command, resolved)
+			fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
+			return nil
+		})
 	}
 	return command
+}
+
+// validate makes throwaway keys in scratch, since upstream's validation reads them.
+func (a *app) validate(command *cobra.Command, cfg *config.Config, scratch datadir.Dir) (*plane.Plane, error) {
+	resolved, err := a.resolve(command, cfg, scratch)
+	if err != nil {
+		return nil, err
+	}
+	if err := resolved.Provision(); err != nil {
+		return nil, err
+	}
+	if err := resolved.Verify(command.Context()); err != nil {
+		return nil, usageError{err}
+	}
+	return resolved, nil
+}
+
+func withScratchDir(use func(datadir.Dir) error) error {
+	scratch, err := os.MkdirTemp("", "master-validate-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	lock, err := datadir.Dir(scratch).Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	return use(datadir.Dir(scratch))
 }

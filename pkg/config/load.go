@@ -13,24 +13,24 @@ import (
 // and wrong type at once, each with its line. Call [Config.Validate] after
 // applying any overrides.
 func Load(path string) (*Config, error) {
-	root, err := userfile.ReadDocument(path)
+	documents, err := userfile.ReadDocuments(path)
 	if err != nil {
 		return nil, err
 	}
 	cfg := Default()
-	if cfg.file, err = filepath.Abs(path); err != nil {
-		return nil, err
-	}
-	if root == nil {
-		return cfg, nil
+	if cfg.file, err = filepath.Abs(path); err != nil || len(documents) == 0 {
+		return cfg, err
 	}
 	d := decoder{file: path, dir: filepath.Dir(cfg.file), origins: map[string]string{}}
-	d.decode(root, reflect.ValueOf(cfg).Elem(), "")
+	d.decode(documents[0], reflect.ValueOf(cfg).Elem(), "")
 	cfg.origins = d.origins
 	// Another program's file would otherwise be buried in unknown keys.
 	if cfg.APIVersion != APIVersion || cfg.Kind != Kind {
-		return nil, fmt.Errorf("%s is a %s %s; master reads apiVersion: %s, kind: %s",
+		return nil, fmt.Errorf("%s is a %s %s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's and OpenShift 3's",
 			path, cfg.APIVersion, cfg.Kind, APIVersion, Kind)
+	}
+	if len(documents) > 1 {
+		d.fail(documents[1], "", "a second document begins here; keep one in this file")
 	}
 	if err := errors.Join(d.errs...); err != nil {
 		return nil, err

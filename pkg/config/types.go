@@ -13,8 +13,10 @@ const (
 
 // Config describes one master process. Start from [Default] or [Load].
 type Config struct {
+	// APIVersion can only be its default.
 	APIVersion string `yaml:"apiVersion"`
-	Kind       string `yaml:"kind"`
+	// Kind can only be its default.
+	Kind string `yaml:"kind"`
 
 	// Components names what to run. Empty means the default set.
 	Components []string `yaml:"components,omitempty"`

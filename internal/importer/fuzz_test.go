@@ -1,0 +1,41 @@
+package importer
+
+import (
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/master/master/pkg/config"
+)
+
+const fuzzSample = `apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+controlPlaneEndpoint: api.example.test
+networking: &n {podSubnet: 10.1.0.0/16, serviceSubnet: 10.2.0.0/16}
+apiServer:
+  certSANs: [a.example.test]
+  extraArgs: [{name: a, value: b}]
+scheduler: {extraArgs: {c: [d, e]}, other: *n}
+`
+
+// Any text gives a valid configuration, or an error that names the file.
+func FuzzImport(f *testing.F) {
+	random := rand.New(rand.NewPCG(1, 1))
+	pieces := []string{"", "\n", " ", ":", "- ", "[", "]", "{", "}", "*n", "<<: ", "~", "---\n", "/"}
+	for range 300 {
+		at := random.IntN(len(fuzzSample) - 8)
+		f.Add(fuzzSample[:at] + pieces[random.IntN(len(pieces))] + fuzzSample[at+random.IntN(8):])
+	}
+	path := filepath.Join(f.TempDir(), "fuzzed.yaml")
+	f.Fuzz(func(t *testing.T, text string) {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		cfg, _, err := Import(path, (*config.Config).Validate)
+		if err == nil && cfg.Validate() != nil || err != nil && !strings.Contains(err.Error(), path) {
+			t.Errorf("it gave %+v, %v", cfg, err)
+		}
+	})
+}
