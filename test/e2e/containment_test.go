@@ -134,6 +134,9 @@ func TestWhatWillNotStopIsReportedAndStaysFenced(t *testing.T) {
 	m.AwaitLog("lingering")
 	m.CLI("restart", "writer")
 	harness.Contains(t, m.Log(), "the lingerer is fenced", "Would not stop", "main.linger")
+	if fenced := m.Scrape("/metrics")[`master_fenced_writes_total{component="writer"}`]; fenced == 0 {
+		t.Error("no fenced write was counted")
+	}
 
 	// What is left of the dead attempt goes fatal beside its successor.
 	successor := m.Status("writer")

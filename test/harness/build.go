@@ -18,6 +18,8 @@ const (
 	// FaultyProgram is master with components and plugins that fail on request.
 	FaultyProgram = "github.com/master/master/test/faulty"
 
+	StockEtcd              = "go.etcd.io/etcd/server/v3"
+	StockAPIServer         = "k8s.io/kubernetes/cmd/kube-apiserver"
 	StockScheduler         = "k8s.io/kubernetes/cmd/kube-scheduler"
 	StockControllerManager = "k8s.io/kubernetes/cmd/kube-controller-manager"
 )
@@ -34,6 +36,9 @@ func Root() string {
 // bin/, where the go command leaves an up-to-date one alone.
 func Build(t testing.TB, program string) string {
 	t.Helper()
+	if filepath.IsAbs(program) {
+		return program // it is installed
+	}
 	build, _ := builds.LoadOrStore(program, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(Root(), "bin", filepath.Base(program))
 		command := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, program)

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,6 +30,8 @@ func Launch(t testing.TB, command *exec.Cmd) *Process {
 	Must(t, err)
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
+	// A test that times out runs no clean-up.
+	command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL})
 	Must(t, command.Start())
 	go func() {
 		defer close(p.exited)

@@ -13,6 +13,8 @@ import (
 // watchLag is the window in which the API server may not know of a new term yet.
 const watchLag = time.Second
 
+const controllerAccounts = "system:serviceaccount:kube-system:"
+
 // term is one writer's time in charge, as the audit log shows it.
 type term struct {
 	// resourceVersion is empty for a stock program, and with election off.
@@ -50,15 +52,15 @@ func Duels(writes []Write) (duels []string) {
 		if !write.Accepted() || !write.needsTerm() {
 			continue
 		}
-		// Each set of controllers asks for its service accounts' tokens as this user.
-		shared := write.User == user.KubeControllerManager
+		// Several sets of controllers may share any other user, as for their tokens.
+		shared := write.User != user.KubeScheduler && !strings.HasPrefix(write.User, controllerAccounts)
 		switch {
 		case len(write.Stamps) > 0:
 			stamp := write.Stamps[0]
 			if stamp.Lease != "" {
 				enter("the Lease "+stamp.Lease, stamp.Holder, stamp.ResourceVersion, write)
 			}
-			if !shared {
+			if !shared || stamp.Lease == "" {
 				enter(write.User, stamp.Holder, stamp.ResourceVersion, write)
 			}
 		case !strings.HasPrefix(write.UserAgent, "kube-"):
@@ -86,7 +88,7 @@ func (w Write) needsTerm() bool {
 		return false
 	}
 	return len(w.Stamps) > 0 || w.User == user.KubeScheduler || w.User == user.KubeControllerManager ||
-		strings.HasPrefix(w.User, "system:serviceaccount:kube-system:")
+		strings.HasPrefix(w.User, controllerAccounts)
 }
 
 // RequireNoDuels fails the test if the audit log shows any, or no terms at all.
