@@ -1,0 +1,54 @@
+//go:build bench
+
+package bench
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/master/master/test/harness"
+)
+
+// startUntilBound is the time from launch until a new Deployment's pod is bound.
+func startUntilBound(t *testing.T, p plane, deployment string) float64 {
+	began := time.Now()
+	p.start()
+	awaitAPI(t, p.files())
+	client := p.files().Client()
+	_, err := client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: deployment},
+		Status: corev1.NodeStatus{
+			Capacity:   corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}},
+		},
+	}, metav1.CreateOptions{})
+	harness.Must(t, err)
+	_, err = client.AppsV1().Deployments(metav1.NamespaceDefault).Create(t.Context(), harness.Deployment(deployment, 1), metav1.CreateOptions{})
+	harness.Must(t, err)
+	awaitBound(t, client, "app="+deployment, 1)
+	return time.Since(began).Seconds()
+}
+
+func TestStartAndIdle(t *testing.T) {
+	inTurns(t, []side{masterSide, stockSide}, func(t *testing.T, s side, record func(string, float64)) {
+		p := s.open(t, harness.New(t))
+		began := time.Now()
+		record("first start until a pod is bound, s", startUntilBound(t, p, "first"))
+
+		time.Sleep(time.Until(began.Add(20 * time.Second)))
+		since, used := time.Now(), cpuSeconds(t, p)
+		time.Sleep(20 * time.Second)
+		record("idle CPU, millicores", 1000*(cpuSeconds(t, p)-used)/time.Since(since).Seconds())
+		record("idle memory, MiB", memoryMiB(t, p))
+
+		p.stop(syscall.SIGTERM)
+		record("start after a clean stop, s", startUntilBound(t, p, "second"))
+		p.stop(syscall.SIGKILL)
+		record("start after kill -9, s", startUntilBound(t, p, "third"))
+	})
+}

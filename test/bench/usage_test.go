@@ -1,0 +1,45 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/master/master/test/harness"
+)
+
+// procNumber reads a number from a file of each of the plane's processes, and adds them up.
+func procNumber(t *testing.T, p plane, file string, pick func(words []string) []string) (sum float64) {
+	for _, process := range p.processes() {
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.PID(), file))
+		harness.Must(t, err)
+		for _, word := range pick(strings.Fields(string(text))) {
+			value, err := strconv.ParseFloat(word, 64)
+			harness.Must(t, err)
+			sum += value
+		}
+	}
+	return sum
+}
+
+// memoryMiB is the resident set. The proportional one would flatter master, whose
+// binary the simulated nodes share.
+func memoryMiB(t *testing.T, p plane) float64 {
+	return procNumber(t, p, "smaps_rollup", func(words []string) []string {
+		for i, word := range words {
+			if word == "Rss:" {
+				return words[i+1 : i+2]
+			}
+		}
+		return nil
+	}) / 1024
+}
+
+func cpuSeconds(t *testing.T, p plane) float64 {
+	const userTicks, systemTicks, perSecond = 13, 14, 100
+	return procNumber(t, p, "stat", func(words []string) []string { return words[userTicks : systemTicks+1] }) / perSecond
+}
