@@ -4,11 +4,19 @@
 TRIAL_DIR ?= .trial
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+NFPM_VERSION := v2.48.0
+NFPM := bin/nfpm-$(NFPM_VERSION)
+
+ARCH ?= $(shell go env GOARCH)
+# A package's version must begin with a digit.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//' | grep . || echo 0.0.0)
+DIST ?= dist
+STAGE := $(DIST)/linux-$(ARCH)
 
 # These import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election
 
-.PHONY: build run test test-system soak lint
+.PHONY: build run test test-system soak bench lint generate promises dist package
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: about 15 minutes on 2 cores."
@@ -25,11 +33,41 @@ test:
 
 # These need outside programs. A test says which is missing and how to install it.
 test-system:
-	go test -vet=off -tags system -count 1 -timeout 30m ./test/system/...
+	go test -vet=off -tags system -count 1 -parallel 3 -timeout 30m ./test/system/...
 
 # The long fault runs.
 soak:
 	go test -vet=off -tags soak -count 1 -timeout 3h -run Soak -v ./test/e2e
+
+# Master beside the stock programs. Run nothing else meanwhile.
+bench:
+	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench $(ARGS)
+
+# The configuration's reference and schema.
+generate:
+	go run ./tools/generate
+
+# Adds new API, flags and settings to the record of what must keep working.
+promises: generate
+	go test -vet=off -count 1 -run TestPromisesAreKept ./test/e2e -add-promises
+
+# A static build shares nothing with the others, so the first takes as long again.
+dist:
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o "$(STAGE)/master" ./cmd/master
+	$(MAKE) package
+
+# Packs the binary in $(STAGE). The completions come from one that runs on this host.
+package: build $(NFPM)
+	mkdir -p "$(STAGE)/completions"
+	cp README.md deploy/master.service deploy/master.yaml deploy/master.schema.json "$(STAGE)"
+	for shell in bash zsh fish; do bin/master completion $$shell > "$(STAGE)/completions/master.$$shell" || exit; done
+	tar -czf "$(DIST)/master_$(VERSION)_linux_$(ARCH).tar.gz" --owner=0 --group=0 -C "$(DIST)" --transform 's/^linux-$(ARCH)/master/' linux-$(ARCH)
+	cd "$(STAGE)" && ARCH=$(ARCH) VERSION=$(VERSION) "$(CURDIR)/$(NFPM)" package --config "$(CURDIR)/deploy/nfpm.yaml" --target "../master_$(VERSION)_$(ARCH).deb"
+	cd "$(DIST)" && sha256sum master_$(VERSION)_* > SHA256SUMS
+
+$(NFPM):
+	GOBIN="$(CURDIR)/bin" go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+	mv bin/nfpm $@
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run

@@ -1,0 +1,17 @@
+# The Debian package, as `make dist` builds it from the files that it has staged.
+# The data directory is not part of it, so removing or purging it keeps the data.
+name: master
+arch: ${ARCH}
+version: ${VERSION}
+section: admin
+maintainer: The master authors
+description: A whole Kubernetes control plane in one process
+homepage: https://github.com/master/master
+contents:
+- {src: master, dst: /usr/bin/master}
+- {src: master.service, dst: /usr/lib/systemd/system/master.service}
+- {src: master.yaml, dst: /etc/master/master.yaml, type: config|noreplace}
+- {src: master.schema.json, dst: /usr/share/master/master.schema.json}
+- {src: completions/master.bash, dst: /usr/share/bash-completion/completions/master}
+- {src: completions/master.zsh, dst: /usr/share/zsh/vendor-completions/_master}
+- {src: completions/master.fish, dst: /usr/share/fish/vendor_completions.d/master.fish}

@@ -1,0 +1,77 @@
+//go:build system
+
+package system
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/master/master/test/harness"
+)
+
+// shellIn runs a script that must succeed, with args as $1 and so on.
+func shellIn(t *testing.T, dir, script string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, args...)...)
+	command.Dir = dir
+	output, err := command.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return string(output)
+}
+
+// checkInstalled runs an installed master, and returns its versions.
+func checkInstalled(t *testing.T, m *harness.Master, program string, args ...string) string {
+	kubernetes := strings.TrimSpace(shellIn(t, harness.Root(), "go list -m -f '{{.Version}}' k8s.io/kubernetes"))
+	m.Program = program
+	m.StartReady(append(args, "--simulated-nodes", "1")...)
+	defer m.Stop()
+	harness.Deploy(t, m.Client(), "web", 1)
+	harness.Contains(t, m.CLI("kubectl", "version"), "Server Version: "+kubernetes)
+	return m.CLI("version")
+}
+
+// It packs the ordinary binary: a static one would compile Kubernetes again.
+func TestPackages(t *testing.T) {
+	t.Parallel()
+	m, dist := harness.New(t), t.TempDir()
+	shellIn(t, harness.Root(), `mkdir "$1/linux-$2"; cp "$3" "$1/linux-$2/master"; make package DIST="$1" VERSION=1.2.3`,
+		dist, runtime.GOARCH, harness.Build(t, harness.MasterProgram))
+	harness.Contains(t, shellIn(t, dist, `sha256sum -c SHA256SUMS; tar -xvzf master_1.2.3_*.tar.gz; cmp master/master linux-*/master`),
+		".deb: OK", ".tar.gz: OK", "master/master.service", "master/completions/master.zsh")
+
+	const dpkg = `dpkg --root="$PWD/root" --log=/dev/null --force-not-root --force-bad-path `
+	shellIn(t, dist, `mkdir -p root/var/lib/dpkg; `+dpkg+`--install master_1.2.3_*.deb; test -s root/usr/lib/systemd/system/master.service`)
+	m.Dir = filepath.Join(dist, "root/var/lib/master")
+	checkInstalled(t, m, filepath.Join(dist, "root/usr/bin/master"), "--config", filepath.Join(dist, "root/etc/master/master.yaml"))
+	shellIn(t, dist, dpkg+`--purge master; test ! -e root/usr/bin/master; test -s root/var/lib/master/etcd/member/snap/db`)
+}
+
+func TestGoInstall(t *testing.T) {
+	t.Parallel()
+	const module = "github.com/master/master"
+	repository, bin := t.TempDir(), t.TempDir()
+	// A version of its own, since the module cache remembers each one.
+	version := fmt.Sprintf("v0.0.%d", time.Now().Unix())
+	t.Cleanup(func() {
+		cache, _ := exec.Command("go", "env", "GOMODCACHE").Output()
+		unpacked := filepath.Join(strings.TrimSpace(string(cache)), module+"@"+version)
+		downloads, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(cache)), "cache/download", module, "@v", version+".*"))
+		for _, path := range append(downloads, unpacked) {
+			harness.Must(t, os.RemoveAll(path))
+		}
+	})
+	shellIn(t, repository, `cp -r "$1/go.mod" "$1/go.sum" "$1/cmd" "$1/pkg" "$1/internal" .
+git init -q; git add .; git -c user.name=test -c user.email=test@example.test commit -qm test; git tag "$2"`, harness.Root(), version)
+	// The module comes from that repository, and all others from the local cache.
+	shellIn(t, bin, `export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$1.insteadOf" GIT_CONFIG_VALUE_0="https://$2" GIT_ALLOW_PROTOCOL=file
+GOPRIVATE="$2" GOSUMDB=off GOPROXY="file://$(go env GOMODCACHE)/cache/download" GOBIN="$PWD" go install -modcacherw "$2/cmd/master@$3"`, repository, module, version)
+	harness.Contains(t, checkInstalled(t, harness.New(t), filepath.Join(bin, "master")), version)
+}
