@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 
+	"github.com/master/master/internal/addons"
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/simnodes"
 	"github.com/master/master/pkg/config"
@@ -44,6 +45,11 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 	f.path("etcd-certfile", "etcd.certFile", "the client certificate `file` for --etcd-servers", func(c *config.Config) *config.Path { return &c.Etcd.CertFile })
 	f.path("etcd-keyfile", "etcd.keyFile", "that certificate's key `file`", func(c *config.Config) *config.Path { return &c.Etcd.KeyFile })
 
+	f.path("join", "etcd.joinFile", "on the first start, join the cluster whose \"master member invite\" wrote this `file`",
+		func(c *config.Config) *config.Path { return &c.Etcd.JoinFile })
+	bind(f, f.set.IntVar, "peer-port", "etcd.peerPort", "the `port` between several masters (default 2380, or one derived from another --secure-port)",
+		func(c *config.Config) *int { return &c.Etcd.PeerPort })
+
 	f.args("apiserver", "kube-apiserver", func(c *config.Config) *config.Args { return &c.APIServer.Args })
 	f.args("controllers", "kube-controller-manager", func(c *config.Config) *config.Args { return &c.Controllers.Args })
 	f.args("scheduler", "kube-scheduler", func(c *config.Config) *config.Args { return &c.Scheduler.Args })
@@ -59,7 +65,6 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 		return nil
 	})
 
-	f.addStorageFlags()
 	f.addAddonFlags()
 
 	// After the flags that imply a component, so that these have the last word.
@@ -137,6 +142,24 @@ func (f *configFlags) addFeatureGates() {
 		}
 		return nil
 	})
+}
+
+func (f *configFlags) addAddonFlags() {
+	f.path("manifests", "addons.manifests", "apply the manifests in this `directory`, and again when they change",
+		func(c *config.Config) *config.Path { return &c.Addons.Manifests })
+	bind(f, f.set.StringSliceVar, "builtin-addons", "addons.builtin", "apply these of master's own manifests (`NAME,...`): coredns, kube-proxy, flannel",
+		func(c *config.Config) *[]string { return &c.Addons.Builtin })
+	bind(f, f.set.BoolVar, "prune-manifests", "addons.prune", "delete an object when it is taken out of the manifests",
+		func(c *config.Config) *bool { return &c.Addons.Prune })
+	for flag, field := range map[string]string{"manifests": "addons.manifests", "builtin-addons": "addons.builtin"} {
+		f.override(flag, field, func(c *config.Config) error {
+			if c.Addons.Manifests != "" || len(c.Addons.Builtin) > 0 {
+				c.SetOrigin("addons", config.OriginCommandLine)
+				include(c, addons.Name)
+			}
+			return nil
+		})
+	}
 }
 
 func (f *configFlags) addSelection() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -85,11 +84,15 @@ func (a *app) root() *cobra.Command {
 		a.restartCommand(),
 		a.splitCommand(),
 		a.configCommand(),
+		a.certsCommand(),
+		a.snapshotCommand(),
+		a.memberCommand(),
+		a.tokenCommand(),
+		a.scrapeConfigCommand(),
 		a.kubectlCommand(),
 		a.kubeconfigCommand(),
 		versionCommand(),
 	)
-	root.AddCommand(slices.Concat(a.monitoringCommands(), a.storageCommands(), a.nodeCommands())...)
 	return root
 }
 

@@ -16,12 +16,6 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// nodeEntries lists the components that serve real nodes and their add-ons.
-func (p *Plane) nodeEntries() []entry {
-	wanted := p.Config.Addons
-	return []entry{{name: addons.Name, section: "addons", byDefault: wanted.Manifests != "" || len(wanted.Builtin) > 0, build: p.addons}}
-}
-
 func (p *Plane) addons() Part {
 	cfg, declared := p.Config, addons.New(p.Addons())
 	switch {

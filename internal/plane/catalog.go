@@ -4,10 +4,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/master/master/internal/addons"
 	"github.com/master/master/internal/apiserver"
 	"github.com/master/master/internal/etcd"
+	"github.com/master/master/internal/gpuextender"
 	"github.com/master/master/internal/locked"
 	"github.com/master/master/internal/namespacesecurity"
+	"github.com/master/master/internal/rebalancer"
 	"github.com/master/master/internal/scheduler"
 	"github.com/master/master/internal/simnodes"
 	"github.com/master/master/internal/supervisor"
@@ -35,7 +38,10 @@ func (p *Plane) catalog() []entry {
 		{scheduler.Name, "scheduler", true, p.scheduler},
 		{simnodes.Name, "simulatedNodes", cfg.SimulatedNodes.Count > 0, func() Part { return p.locked(simnodes.New(cfg)) }},
 		{namespacesecurity.Name, "namespaceSecurity", false, func() Part { return p.locked(namespacesecurity.New(cfg)) }},
-	}, p.nodeEntries(), p.schedulingEntries())
+		{addons.Name, "addons", cfg.Addons.Manifests != "" || len(cfg.Addons.Builtin) > 0, p.addons},
+		{gpuextender.Name, "gpuExtender", false, p.gpuExtender},
+		{rebalancer.Name, "rebalancer", false, p.rebalancer},
+	})
 	for _, added := range p.extensions.Components {
 		entries = append(entries, entry{added.Name, "", true, func() Part { return p.locked(added) }})
 	}

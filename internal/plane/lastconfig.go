@@ -1,49 +1,55 @@
 package plane
 
 import (
-	"maps"
+	"errors"
 	"path/filepath"
-	"reflect"
 	"slices"
-	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/master/master/internal/configfile"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 )
 
-// configRecord turns a configuration into the file that snapshots carry: what
-// differs from the defaults, flags included, with every path absolute. The YAML
-// library's encoder would drop a zero that replaces a default.
-type configRecord struct {
-	// inputs are the files that components read, as their settings name them.
-	inputs []string
-	files  map[string]bool
-	err    error
-}
-
-// recordConfig returns that file, and the files and directories that it refers to.
+// recordConfig returns the configuration as the file that snapshots carry, flags
+// included and with every path absolute, and the files and directories that it
+// refers to.
 func (p *Plane) recordConfig() (text []byte, files []string, err error) {
-	r := &configRecord{files: map[string]bool{}}
+	var inputs []string
 	for _, part := range p.Parts {
-		_, inputs, _ := part.Describe() // a component's mistake is reported by its attempts
-		r.inputs = append(r.inputs, inputs...)
+		_, own, _ := part.Describe() // a component's mistake is reported by its attempts
+		inputs = append(inputs, own...)
 	}
-	for _, file := range append([]string{p.Given.File()}, r.inputs...) {
-		r.refer(file)
+	referred := sets.New[string]()
+	refer := func(path string) string {
+		path = absolute(path)
+		referred.Insert(path)
+		return path
 	}
-	cfg, defaults := *p.Given, config.Default()
-	// A restored master is a single one, and older snapshots are not part of a new one.
-	cfg.Etcd.JoinFile, defaults.APIVersion, defaults.Kind = "", "", ""
-	root := r.encode(reflect.ValueOf(cfg), reflect.ValueOf(*defaults))
-	delete(r.files, p.SnapshotDirectory())
-	if r.err != nil {
-		return nil, nil, r.err
+	for _, file := range append([]string{p.Given.File()}, inputs...) {
+		refer(file)
 	}
-	root.HeadComment = "The configuration as master last ran it, flags included."
-	text, err = yaml.Marshal(root)
-	return text, slices.Sorted(maps.Keys(r.files)), err
+
+	cfg := *p.Given
+	cfg.Etcd.JoinFile = "" // a restored master is a single one
+	if err := errors.Join(
+		configfile.Edit(&cfg, func(path *config.Path) error {
+			*path = config.Path(refer(string(*path)))
+			return nil
+		}),
+		configfile.Edit(&cfg, func(arg *config.Arg) error {
+			if len(flags.Files(config.Args{*arg})) > 0 || slices.Contains(inputs, arg.Value) {
+				arg.Value = refer(arg.Value)
+			}
+			return nil
+		}),
+	); err != nil {
+		return nil, nil, err
+	}
+	text, err = configfile.Marshal(&cfg, "The configuration as master last ran it, flags included.")
+	// Older snapshots are not part of a new one.
+	return text, sets.List(referred.Delete("", p.SnapshotDirectory())), err
 }
 
 // SnapshotDirectory is where the process's snapshots go. Empty means the default.
@@ -54,60 +60,4 @@ func absolute(path string) string {
 		return full
 	}
 	return path
-}
-
-func (r *configRecord) refer(path string) string {
-	if path = absolute(path); path != "" {
-		r.files[path] = true
-	}
-	return path
-}
-
-func (r *configRecord) encode(value, standard reflect.Value) *yaml.Node {
-	switch typed := value.Interface().(type) {
-	case config.Path:
-		return r.leaf(r.refer(string(typed)))
-	case config.Args:
-		args := slices.Clone(typed)
-		for i, arg := range args {
-			if len(flags.Files(args[i:i+1])) > 0 || slices.Contains(r.inputs, arg.Value) {
-				args[i].Value = r.refer(arg.Value)
-			}
-		}
-		return r.leaf(args)
-	}
-	switch value.Kind() {
-	case reflect.Struct:
-		return r.structure(value, standard)
-	case reflect.Slice:
-		list := &yaml.Node{Kind: yaml.SequenceNode}
-		for _, item := range value.Seq2() {
-			list.Content = append(list.Content, r.encode(item, reflect.Zero(item.Type())))
-		}
-		return list
-	default:
-		return r.leaf(value.Interface())
-	}
-}
-
-func (r *configRecord) structure(value, standard reflect.Value) *yaml.Node {
-	mapping := &yaml.Node{Kind: yaml.MappingNode}
-	for _, field := range reflect.VisibleFields(value.Type()) {
-		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if name == "" || name == "-" {
-			continue
-		}
-		if own, usual := value.FieldByIndex(field.Index), standard.FieldByIndex(field.Index); !reflect.DeepEqual(own.Interface(), usual.Interface()) {
-			mapping.Content = append(mapping.Content, r.leaf(name), r.encode(own, usual))
-		}
-	}
-	return mapping
-}
-
-func (r *configRecord) leaf(value any) *yaml.Node {
-	node := new(yaml.Node)
-	if err := node.Encode(value); err != nil {
-		r.err = err
-	}
-	return node
 }

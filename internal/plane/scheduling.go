@@ -13,14 +13,6 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// schedulingEntries lists the components that extend scheduling.
-func (p *Plane) schedulingEntries() []entry {
-	return []entry{
-		{gpuextender.Name, "gpuExtender", false, p.gpuExtender},
-		{rebalancer.Name, "rebalancer", false, p.rebalancer},
-	}
-}
-
 // borrowedSections are the other components' settings that a component reads.
 func borrowedSections(name string) []string {
 	if name == rebalancer.Name {

@@ -44,34 +44,42 @@ func readText(path string, limit int) ([]byte, error) {
 	return text, nil
 }
 
-// ReadDocument parses a file that holds one YAML or JSON document. It returns
-// nil for a file with nothing in it.
-func ReadDocument(path string) (*yaml.Node, error) {
+// ReadDocuments parses a file of YAML or JSON documents, and leaves out the empty ones.
+func ReadDocuments(path string) ([]*yaml.Node, error) {
 	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
-	var root *yaml.Node
+	var roots []*yaml.Node
+	budget := maxNodes
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return root, nil
+			return roots, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		content := document.Content[0]
-		if content.ShortTag() == "!!null" {
-			continue
-		}
-		if root != nil {
-			return nil, fmt.Errorf("%s:%d: a second document begins here; keep one in this file", path, content.Line)
-		}
-		budget := maxNodes
-		if !withinLimits(content, 0, &budget) {
+		root := document.Content[0]
+		if !withinLimits(root, 0, &budget) {
 			return nil, fmt.Errorf("%s nests deeper than %d levels or expands to more than %d values; check its aliases", path, maxDepth, maxNodes)
 		}
-		root = content
+		if root.ShortTag() != "!!null" {
+			roots = append(roots, root)
+		}
 	}
+}
+
+// ReadDocument parses a file that holds one YAML or JSON document. It returns
+// nil for a file with nothing in it.
+func ReadDocument(path string) (*yaml.Node, error) {
+	roots, err := ReadDocuments(path)
+	switch {
+	case len(roots) == 0:
+		return nil, err
+	case len(roots) > 1:
+		return nil, fmt.Errorf("%s:%d: a second document begins here; keep one in this file", path, roots[1].Line)
+	}
+	return roots[0], nil
 }
 
 func withinLimits(node *yaml.Node, depth int, budget *int) bool {

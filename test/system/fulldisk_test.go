@@ -19,10 +19,7 @@ import (
 // smallDisk returns a file system of its own, which lives in the mount namespace
 // of a sleeping process, and a way to run a command there.
 func smallDisk(t *testing.T, size string) (inside, outside string, enter func(*exec.Cmd) *exec.Cmd) {
-	nsenter, err := exec.LookPath("nsenter")
-	if err != nil {
-		t.Fatal("nsenter is missing; install it with `apt-get install util-linux`")
-	}
+	nsenter := requireProgram(t, "nsenter")
 	inside = t.TempDir()
 	holder := harness.Launch(t, exec.Command("unshare", "--map-root-user", "--mount",
 		"sh", "-c", `mount -t tmpfs -o size="$1" small "$2" && echo mounted && exec sleep 600`, "sh", size, inside))

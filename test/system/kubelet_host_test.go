@@ -17,15 +17,6 @@ import (
 
 const cniPlugins = "/usr/lib/cni"
 
-func requireNodeProgram(t *testing.T, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		t.Fatalf("%s is missing; run .ci/install-nodes as root", name)
-	}
-	return path
-}
-
 // inOwnNamespaces reports whether the test has a network, mounts and processes
 // of its own. If not, it runs the test again with them, and takes on the result.
 func inOwnNamespaces(t *testing.T) bool {
@@ -37,7 +28,7 @@ func inOwnNamespaces(t *testing.T) bool {
 		t.Fatal("this test runs containers; run it as root")
 	}
 	defer removeNewCgroups(t, containerCgroups())
-	command := exec.Command(requireNodeProgram(t, "unshare"), "--net", "--mount", "--pid", "--ipc", "--fork", "--mount-proc", "--kill-child",
+	command := exec.Command(requireProgram(t, "unshare"), "--net", "--mount", "--pid", "--ipc", "--fork", "--mount-proc", "--kill-child",
 		os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v", "-test.timeout=15m")
 	command.Env = append(os.Environ(), inside+"=1", "TMPDIR="+t.TempDir())
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

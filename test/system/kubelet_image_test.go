@@ -34,11 +34,11 @@ func buildNodeImage(t *testing.T, path string, names ...string) {
 	// By their paths in the image.
 	files := map[string]string{
 		"/probe":                    harness.Build(t, probeProgram),
-		"/usr/local/bin/kube-proxy": requireNodeProgram(t, "kube-proxy"),
+		"/usr/local/bin/kube-proxy": requireProgram(t, "kube-proxy"),
 		"/etc/protocols":            "/etc/protocols",
 	}
 	for _, name := range []string{"iptables", "iptables-save", "iptables-restore"} {
-		files["/usr/local/bin/"+name] = requireNodeProgram(t, name)
+		files["/usr/local/bin/"+name] = requireProgram(t, name)
 	}
 	extensions, _ := filepath.Glob("/usr/lib/*/xtables/*.so")
 	// ldd fails for the files that are not linked, and lists the others' libraries all the same.

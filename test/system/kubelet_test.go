@@ -73,7 +73,7 @@ func writeProbeManifest(t *testing.T, m *harness.Master) {
 // Two hosts on one link: the master's, with a tainted kubelet, and a worker.
 func TestRealNodes(t *testing.T) {
 	for _, program := range []string{"kubelet", "kube-proxy", "containerd", "ctr", "runc", "iptables", "ip", "nsenter", cniPlugins + "/bridge"} {
-		requireNodeProgram(t, program)
+		requireProgram(t, program)
 	}
 	// While there is a network from which to fetch modules.
 	harness.Build(t, harness.MasterProgram)

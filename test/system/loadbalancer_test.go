@@ -20,12 +20,7 @@ import (
 // The master is frozen rather than killed: its port still accepts connections,
 // so only the example's health check can take it out.
 func TestLoadBalancerExample(t *testing.T) {
-	haproxy, err := exec.LookPath("haproxy")
-	if err != nil {
-		if haproxy, err = exec.LookPath("/usr/sbin/haproxy"); err != nil {
-			t.Fatal("haproxy is missing; install it with `apt-get install haproxy`")
-		}
-	}
+	haproxy := requireProgram(t, "haproxy")
 	example, err := os.ReadFile(filepath.Join(harness.Root(), "deploy", "haproxy.cfg"))
 	harness.Must(t, err)
 	endpoint := harness.Loopback(harness.Port(t))

@@ -20,10 +20,7 @@ import (
 // prometheusCommand prepares a run of one of the programs in Debian's package.
 func prometheusCommand(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		t.Fatalf("%s is missing; install it with `sudo .ci/install-monitoring`, or `apt-get install prometheus`", program)
-	}
-	return exec.Command(program, args...)
+	return exec.Command(requireProgram(t, program), args...)
 }
 
 func monitoringFile(name string) string {

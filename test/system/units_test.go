@@ -21,9 +21,7 @@ func TestUnitsAndPods(t *testing.T) {
 }
 
 func checkUnitFiles(t *testing.T, m *harness.Master) {
-	if _, err := exec.LookPath("systemd-analyze"); err != nil {
-		t.Fatal("systemd-analyze is missing; install it with: apt-get install systemd")
-	}
+	requireProgram(t, "systemd-analyze")
 	// The check wants the program to exist.
 	program := harness.Build(t, harness.MasterProgram)
 	shipped, _ := filepath.Glob(filepath.Join(harness.Root(), "deploy", "*.service"))

@@ -10,5 +10,4 @@ import (
 	_ "k8s.io/code-generator/pkg/util"
 	_ "k8s.io/cri-streaming/pkg/streaming/portforward"
 	_ "k8s.io/sample-apiserver/pkg/apis/wardle"
-	_ "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 )
