@@ -96,7 +96,7 @@ func (s *scanner) visit(path string, depth int) error {
 
 func stampOf(info fs.FileInfo) string {
 	stat := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(stat.Ino, stat.Uid, stat.Gid, info.Mode(), info.Size(), info.ModTime().UnixNano())
+	return fmt.Sprint(stat.Ino, stat.Uid, stat.Gid, info.Mode(), info.Size(), info.ModTime().UnixNano(), stat.Ctim)
 }
 
 func digest(parts ...string) string {

@@ -145,6 +145,7 @@ func (s *Server) serve(ctx context.Context, opts options.CompletedOptions, attem
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
 	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())
 	s.Join.install(&cfg.Aggregator.GenericConfig.Config)
+	openAPI := deferOpenAPI(cfg.KubeAPIs.ControlPlane.Generic, &cfg.Aggregator.GenericConfig.Config)
 
 	completed, err := cfg.Complete()
 	if err != nil {
@@ -152,6 +153,9 @@ func (s *Server) serve(ctx context.Context, opts options.CompletedOptions, attem
 	}
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {
+		return err
+	}
+	if err := openAPI.attach(chain.GenericAPIServer.NextDelegate()); err != nil {
 		return err
 	}
 	prepared, err := chain.PrepareRun()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -54,17 +53,6 @@ func printCertificates(out io.Writer, certificates []pki.Certificate) {
 		fmt.Fprintf(out, "%s\t%s\t%s\t%s\t%s\t%s\n",
 			cell(c.Name), c.Kind, cell(c.Subject), cell(strings.Join(c.Groups, ",")), c.NotAfter.UTC().Format(time.RFC3339), left)
 	}
-}
-
-// cell keeps any text to one place in a table.
-func cell(text string) string {
-	if text == "" {
-		return "-"
-	}
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }
 
 func (a *app) certsRotateCommand() *cobra.Command {

@@ -109,12 +109,15 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 	}
 	flags := addConfigFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, components []string) error {
-		cfg, err := flags.load(components)
-		if err != nil {
-			return usageError{err}
+		cfg, mistakes := flags.load(components)
+		if cfg == nil {
+			return usageError{mistakes}
 		}
 		return withScratchDir(func(scratch datadir.Dir) error {
 			resolved, err := a.validate(command, cfg, scratch)
+			if mistakes != nil {
+				return usageError{errors.Join(mistakes, err)}
+			}
 			if err != nil {
 				return err
 			}

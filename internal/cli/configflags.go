@@ -2,10 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
@@ -58,6 +60,7 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 
 	bind(f, set.IntVar, "simulated-nodes", "simulatedNodes.count", "run `N` nodes whose pods turn Running without containers", func(c *config.Config) *int { return &c.SimulatedNodes.Count })
 	bind(f, set.BoolVar, "allow-real-nodes", "simulatedNodes.allowRealNodes", "allow simulated nodes in a cluster that has real ones", func(c *config.Config) *bool { return &c.SimulatedNodes.AllowRealNodes })
+	f.override("allow-real-nodes", "simulatedNodes", func(*config.Config) error { return nil })
 	f.override("simulated-nodes", "simulatedNodes.count", func(c *config.Config) error {
 		if c.SimulatedNodes.Count > 0 {
 			include(c, simnodes.Name)
@@ -185,14 +188,17 @@ func remove(cfg *config.Config, names, unwanted []string) []string {
 	return slices.DeleteFunc(plane.ExpandNames(cfg, names), func(name string) bool { return slices.Contains(unwanted, name) })
 }
 
-// load reads the file afresh and lays the command line over it.
-func (f *configFlags) load(components []string) (*config.Config, error) {
-	cfg := config.Default()
+// load reads the file afresh and lays the command line over it. Beside mistakes
+// within the file, it returns the rest.
+func (f *configFlags) load(components []string) (cfg *config.Config, mistakes error) {
+	cfg = config.Default()
 	if f.set.Changed("config") {
-		var err error
-		if cfg, err = config.Load(f.file); err != nil {
-			return nil, err
+		if cfg, mistakes = config.Load(f.file); cfg == nil {
+			return nil, mistakes
 		}
+	}
+	if i := slices.IndexFunc(components, func(name string) bool { return strings.ContainsAny(name, "./") }); i >= 0 {
+		return nil, fmt.Errorf("%q is no component; name a file with --config", components[i])
 	}
 	// -v may stand alone, so pflag takes the level in `-v 2` for an argument.
 	if i := slices.IndexFunc(components, isNumber); i >= 0 && f.set.Changed("v") {
@@ -210,7 +216,7 @@ func (f *configFlags) load(components []string) (*config.Config, error) {
 			return nil, err
 		}
 	}
-	return cfg, nil
+	return cfg, mistakes
 }
 
 func isNumber(text string) bool {

@@ -2,12 +2,11 @@ package cli
 
 import (
 	"fmt"
-	"net"
-	"net/url"
 
 	"github.com/spf13/cobra"
 
 	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/plane"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -54,7 +53,7 @@ func (a *app) issuer(command *cobra.Command) (store pki.Store, endpoint string, 
 	if err != nil {
 		return "", "", err
 	}
-	if isLoopbackURL(metadata.Endpoint) {
+	if plane.IsLoopbackURL(metadata.Endpoint) {
 		fmt.Fprintf(command.ErrOrStderr(), "Note: the cluster's address, %s, works on this host only. For others, start master with --bind-address or --endpoint.\n", metadata.Endpoint)
 	}
 	return store, metadata.Endpoint, nil
@@ -66,9 +65,4 @@ func (a *app) clusterKeys() (pki.Store, error) {
 		err = fmt.Errorf("%s holds no cluster's keys; run this where the API server runs, after its first start, or name its directory with --data-dir", a.dir)
 	}
 	return pki.Store(a.dir.PKI()), err
-}
-
-func isLoopbackURL(address string) bool {
-	parsed, err := url.Parse(address)
-	return err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/master/master/internal/control"
 	"github.com/master/master/internal/etcd"
 	"github.com/master/master/internal/membership"
+	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/snapshot"
 	"github.com/master/master/internal/supervisor"
 )
@@ -52,7 +53,7 @@ master restarts. Until then it is worth the whole cluster, so guard it.`,
 		if err != nil {
 			return err
 		}
-		if isLoopbackURL(invitation.Server) {
+		if plane.IsLoopbackURL(invitation.Server) {
 			fmt.Fprintf(command.ErrOrStderr(), "Note: this master's address, %s, works on this host only. For others, start it with --bind-address.\n", invitation.Server)
 		}
 		text, err := yaml.Marshal(invitation)
@@ -195,9 +196,13 @@ func (a *app) saveSurvivor(ctx context.Context) (file string, err error) {
 	if !metadata.Membership.Clustered {
 		return "", fmt.Errorf("the master in %s is a single one already; start it", a.dir)
 	}
-	if err := membership.CheckLost(ctx, a.dir, metadata.Membership.Peers); err != nil {
+	if err := membership.CheckLost(ctx, a.dir, metadata.Membership); err != nil {
 		return "", err
 	}
 	file, _, err = snapshot.ShelfOf(a.dir, metadata.Snapshots).Save(ctx, snapshot.BeforeRecover, 0)
+	if err != nil && metadata.Snapshots != "" {
+		// The same outage may have taken the configured directory.
+		file, _, err = snapshot.ShelfOf(a.dir, "").Save(ctx, snapshot.BeforeRecover, 0)
+	}
 	return file, err
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -48,4 +50,15 @@ func printAs[T any](out io.Writer, format outputFormat, value T, text func(io.Wr
 		text(table, value)
 		return table.Flush()
 	}
+}
+
+// cell keeps any text to one place in a table.
+func cell(text string) string {
+	if text == "" {
+		return "-"
+	}
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }

@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/master/master/internal/control"
 	"github.com/master/master/internal/datadir"
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/signals"
+	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/pkg/start"
 )
 
@@ -61,6 +65,7 @@ func (a *app) root() *cobra.Command {
 		Short: "A whole Kubernetes control plane in one process",
 		Example: `  master start --simulated-nodes 3
   master kubectl get nodes`,
+		Version:       version.Master() + ", with Kubernetes " + version.Kubernetes(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
@@ -93,6 +98,13 @@ func (a *app) root() *cobra.Command {
 		a.kubeconfigCommand(),
 		versionCommand(),
 	)
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // it has just been added
+	root.RemoveCommand(completion)
+	root.AddCommand(group("completion", completion.Short, "  source <(master completion bash)", slices.Clone(completion.Commands())...))
+	root.SetFlagErrorFunc(suggestFlag)
+	// Upstream's packages register flags there that master does not act on.
+	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	return root
 }
 
@@ -102,11 +114,31 @@ func (a *app) client() control.Client { return control.Client{Dir: a.dir} }
 // subcommand would print the help and succeed.
 func group(name, summary, example string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
-		Use: name, Short: summary, Example: example, Args: cobra.NoArgs,
+		Use: name, Short: summary, Example: example,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			var names []string
+			for _, command := range commands {
+				names = append(names, command.Name())
+			}
+			return fmt.Errorf("there is no command %q%s", args[0], suggest.Among(args[0], names))
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(commands...)
 	return command
+}
+
+func suggestFlag(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	var names []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
+	return fmt.Errorf("%w%s", err, suggest.Among("--"+unknown.GetSpecifiedName(), names))
 }
 
 // exactly requires the named arguments.

@@ -83,8 +83,8 @@ func parseScrapeTargets(others, stock []string) (targets []scrape.Target, err er
 	addresses := slices.Clone(others)
 	for _, text := range stock {
 		name, address, _ := strings.Cut(text, "=")
-		if name != scheduler.Name && name != controllers.Name {
-			return nil, fmt.Errorf("--stock: want scheduler=HOST:PORT or controllers=HOST:PORT, not %q", text)
+		if name != scheduler.Name && name != controllers.Name && !strings.HasPrefix(name, controllers.Name+"-") {
+			return nil, fmt.Errorf("--stock: want NAME=HOST:PORT, where NAME is scheduler, controllers or a group's component, not %q", text)
 		}
 		addresses, targets = append(addresses, address), append(targets, scrape.Target{Address: address, Components: []string{name}, Stock: true})
 	}

@@ -33,7 +33,7 @@ until you take it out of its configuration. Nothing is overwritten.`,
 	flags := command.Flags()
 	flags.StringVar(&request.Dir, "output", "", "a new or empty `directory`, from which the unit will run")
 	flags.BoolVar(&request.Stock, "stock", false, "run upstream's kube-scheduler or kube-controller-manager instead of master")
-	flags.IntVar(&request.StatusPort, "status-port", 0, "the unit's `port` for health and metrics (default: the stock port, or one above the master's)")
+	flags.IntVar(&request.StatusPort, "status-port", 0, "the unit's `port` for health and metrics (default: the stock port, or one a few above the master's)")
 	flags.StringVar(&request.Program, "program", "", "the `path` of the program on the unit's host (default: this one, or with --stock one in /usr/local/bin)")
 	_ = command.MarkFlagRequired("output") // fails only for an unknown flag
 	command.RunE = func(command *cobra.Command, args []string) (err error) {

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"reflect"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +24,7 @@ const (
 // watchStatus redraws the table on a terminal. Elsewhere, and as JSON or YAML,
 // it appends a report whenever something has changed.
 func (a *app) watchStatus(command *cobra.Command, format outputFormat) error {
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilSignal(command)
 	defer stop()
 	out := command.OutOrStdout()
 	redraws := format == "" && printers.IsTerminal(out)

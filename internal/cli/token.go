@@ -166,7 +166,7 @@ func printTokens(out io.Writer, list tokenList) {
 		} else if token.Expires.Before(time.Now()) {
 			expires = "expired"
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\n", token.ID, expires, strings.Join(strings.Fields(token.Description), " "))
+		fmt.Fprintf(out, "%s\t%s\t%s\n", token.ID, expires, cell(token.Description))
 	}
 }
 

@@ -33,3 +33,15 @@ func visit[T any](value reflect.Value, edit func(*T) error) error {
 	}
 	return errors.Join(errs...)
 }
+
+// Extract returns the defaults with the named top-level settings taken from cfg.
+func Extract(cfg *config.Config, keys ...string) *config.Config {
+	part := config.Default()
+	from, to := fields(reflect.ValueOf(cfg).Elem()), fields(reflect.ValueOf(part).Elem())
+	for _, key := range keys {
+		if field, known := to[key]; known {
+			field.Set(from[key])
+		}
+	}
+	return part
+}

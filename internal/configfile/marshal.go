@@ -1,4 +1,4 @@
-// Package configfile turns a configuration back into a file.
+// Package configfile copies and edits parts of a configuration, and turns it back into a file.
 package configfile
 
 import (
@@ -99,16 +99,4 @@ func fields(section reflect.Value) map[string]reflect.Value {
 		}
 	}
 	return byKey
-}
-
-// Extract returns the defaults with the named top-level settings taken from cfg.
-func Extract(cfg *config.Config, keys ...string) *config.Config {
-	part := config.Default()
-	from, to := fields(reflect.ValueOf(cfg).Elem()), fields(reflect.ValueOf(part).Elem())
-	for _, key := range keys {
-		if field, known := to[key]; known {
-			field.Set(from[key])
-		}
-	}
-	return part
 }

@@ -1,11 +1,14 @@
 package datadir
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"github.com/master/master/internal/atomicfile"
@@ -17,6 +20,8 @@ const Format = 1
 // Metadata is the directory's record of itself.
 type Metadata struct {
 	Format int `json:"format"`
+	// ID tells this directory from a restored copy of it, whose snapshots are not its own.
+	ID string `json:"id,omitempty"`
 	// KubernetesVersion is the version that last ran here.
 	KubernetesVersion string `json:"kubernetesVersion"`
 	// EtcdMember is chosen once, so that it survives a change of hostname.
@@ -27,6 +32,8 @@ type Metadata struct {
 	// HasDatastore is set once etcd has been ready. From then on a missing one is
 	// a fault, and no reason to begin an empty cluster.
 	HasDatastore bool `json:"hasDatastore,omitempty"`
+	// ExternalEtcd is set while the cluster's data is in another's etcd, so that any here is stale.
+	ExternalEtcd bool `json:"externalEtcd,omitempty"`
 	// Endpoint is the cluster's URL as last configured, for commands that make
 	// files for other hosts.
 	Endpoint string `json:"endpoint,omitempty"`
@@ -80,6 +87,18 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 	return metadata, nil
 }
 
+// HasEtcdData reports whether etcd has ever started here.
+func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), "member")) }
+
+// CheckRecorded refuses a datastore whose record is lost: its version and its
+// place among other masters would be a guess.
+func (d Dir) CheckRecorded() error {
+	if d.HasEtcdData() && !exists(d.metadataFile()) {
+		return fmt.Errorf("%s is missing beside the cluster's data; put it back, or run `master snapshot restore`", d.metadataFile())
+	}
+	return nil
+}
+
 // UpdateMetadata changes the record, or makes it. The caller must hold the directory's lock.
 func (d Dir) UpdateMetadata(change func(*Metadata)) error {
 	updating.Lock()
@@ -89,7 +108,7 @@ func (d Dir) UpdateMetadata(change func(*Metadata)) error {
 		return err
 	}
 	change(&metadata)
-	metadata.Format = Format
+	metadata.Format, metadata.ID = Format, cmp.Or(metadata.ID, rand.Text())
 	data, err := json.MarshalIndent(metadata, "", "  ")
 	if err != nil {
 		return err

@@ -67,8 +67,9 @@ func (d Dir) checkMovable() error {
 		return err
 	}
 	for _, path := range []string{d.Etcd(), d.PKI(), d.Restored()} {
-		if syscall.Lstat(path, &part) == nil && part.Mode&syscall.S_IFMT == syscall.S_IFDIR && part.Dev != own.Dev {
-			return fmt.Errorf("%s is a mount point and cannot be moved aside; unmount it, or use an empty --data-dir", path)
+		// A link could be moved, but then the new data would silently be on the wrong disk.
+		if syscall.Stat(path, &part) == nil && part.Dev != own.Dev {
+			return fmt.Errorf("%s is on another disk and cannot be moved aside; unmount it or remove the link, or use an empty --data-dir", path)
 		}
 	}
 	return nil

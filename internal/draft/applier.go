@@ -70,12 +70,14 @@ func (a *Applier) patch(ctx context.Context, original, draft *corev1.Pod) error 
 	if len(changes) == 0 {
 		return nil
 	}
-	patch, err := guardedPatch(original.UID, from, changes)
-	if err != nil {
-		return err
-	}
+	repeat := false
 	err = retry.OnError(patchBackoff, isTransient, func() error {
-		_, err := a.Client.CoreV1().Pods(original.Namespace).Patch(ctx, original.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+		patch, err := guardedPatch(original.UID, from, changes, repeat)
+		if err != nil {
+			return err
+		}
+		repeat = true
+		_, err = a.Client.CoreV1().Pods(original.Namespace).Patch(ctx, original.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 	// A failed test is Invalid with no field to blame.
@@ -90,23 +92,4 @@ func isTransient(err error) bool {
 	return apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) ||
 		apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err) ||
 		utilnet.IsConnectionRefused(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
-}
-
-type bindingAnnotations map[string]string
-
-func (b bindingAnnotations) Clone() fwk.StateData { return b }
-
-// BindingAnnotations are those that the applier left for the pod's Binding.
-func BindingAnnotations(state fwk.CycleState) map[string]string {
-	data, _ := state.Read(prebind.DefaultApplier) // absent means none
-	annotations, _ := data.(bindingAnnotations)
-	return annotations
-}
-
-// Binding binds a pod and annotates it in one write.
-func Binding(pod *corev1.Pod, node string, annotations map[string]string) *corev1.Binding {
-	return &corev1.Binding{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: annotations},
-		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
-	}
 }

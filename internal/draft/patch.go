@@ -19,11 +19,13 @@ type operation struct {
 // guardedPatch makes changes only while each value that they replace is as it was
 // in original. A resourceVersion would guard them too, but fail on every
 // unrelated write, such as the scheduler's own to the pod's status.
+// A repeat also requires the lists that it appends to be unchanged, since the first
+// try may have been applied.
 //
 // To the API server, a test for null passes when the key is absent.
-func guardedPatch(uid types.UID, original document, changes []change) ([]byte, error) {
+func guardedPatch(uid types.UID, original document, changes []change, repeat bool) ([]byte, error) {
 	operations := []operation{{"test", "/metadata/uid", uid}}
-	created := sets.New[string]()
+	created, tested := sets.New[string](), sets.New[string]()
 	for _, c := range changes {
 		var parent any = original
 		for depth := 1; depth < len(c.path); depth++ {
@@ -46,6 +48,9 @@ func guardedPatch(uid types.UID, original document, changes []change) ([]byte, e
 		}
 		if !c.appends() {
 			operations = append(operations, operation{"test", path, c.from})
+		} else if list := pointer(c.path[:len(c.path)-1]); repeat && parent != nil && !tested.Has(list) {
+			tested.Insert(list)
+			operations = append(operations, operation{"test", list, parent})
 		}
 		operations = append(operations, operation{verb, path, c.to})
 	}

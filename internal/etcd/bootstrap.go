@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 
 	"github.com/master/master/internal/atomicfile"
 	"github.com/master/master/internal/datadir"
@@ -25,23 +26,32 @@ func (s *Server) beginBootstrap() error {
 	if err != nil {
 		return err
 	}
-	member := etcddir.ToMemberDir(s.Dir.Etcd())
-	_, absent := os.Stat(member)
 	switch {
 	case metadata.Membership.Removed:
 		return ErrRemoved
-	case metadata.HasDatastore && errors.Is(absent, fs.ErrNotExist):
-		return fmt.Errorf("%s, which held the cluster's data, is missing; put it back, or stop master and run `master snapshot restore`", member)
-	case metadata.HasDatastore || metadata.Membership.Clustered:
+	case metadata.HasDatastore:
+		return s.checkDataIsThere()
+	case metadata.Membership.Clustered:
 		return nil // the leader remembers what a joining member has received, so that must stay
 	}
 	if _, err := os.Stat(s.bootstrapMarker()); err == nil {
-		return os.RemoveAll(member)
+		return os.RemoveAll(etcddir.ToMemberDir(s.Dir.Etcd()))
 	}
-	if !errors.Is(absent, fs.ErrNotExist) {
-		return absent
+	if s.Dir.HasEtcdData() {
+		return nil
 	}
 	return atomicfile.Write(s.bootstrapMarker(), []byte("etcd has not finished its first start; its data here will be discarded.\n"))
+}
+
+// checkDataIsThere keeps etcd from beginning an empty cluster in place of a lost one.
+func (s *Server) checkDataIsThere() error {
+	missing := etcddir.ToBackendFileName(s.Dir.Etcd())
+	if database, err := os.Stat(missing); err == nil && database.Size() > 0 {
+		if missing = etcddir.ToWALDir(s.Dir.Etcd()); wal.Exist(missing) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; put it back, or stop master and run `master snapshot restore`", missing)
 }
 
 // endBootstrap must be durable before the first write is accepted.

@@ -21,7 +21,7 @@ type claim struct {
 	node       string
 	allocation hami.Allocation
 	usage      usage
-	// malformed means that what it holds cannot be read.
+	// malformed means that what it holds is unknown, as when another scheduler placed it.
 	malformed bool
 	// sent is set once its Binding has succeeded, and seen once the watch has shown that.
 	sent, seen bool
@@ -49,11 +49,25 @@ func newLedger() *ledger {
 }
 
 // Check says why a node cannot take a request, or returns nil. It counts neither
-// the pod itself nor those in without.
-func (l *ledger) Check(request *Request, node string, without sets.Set[types.UID]) *Refusal {
+// the pod itself nor those in without, and keeps room for the requests ahead.
+func (l *ledger) Check(request *Request, node string, without sets.Set[types.UID], ahead ...*Request) *Refusal {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	_, refusal := l.place(request, node, without)
+	cards, used, refusal := l.state(node, request.pod, without)
+	if refusal != nil {
+		return refusal
+	}
+	for _, other := range ahead {
+		allocation, refusal := other.place(cards, used)
+		switch {
+		case l.claims[other.pod] != nil: // it is counted already
+		case refusal == nil:
+			used.add(usageOf(allocation, other.needs))
+		case !refusal.Lasting:
+			return &Refusal{"node(s) have no room on their GPUs: it is being freed for a pod that preempts", false}
+		}
+	}
+	_, refusal = request.place(cards, used)
 	return refusal
 }
 
@@ -87,7 +101,11 @@ func (l *ledger) Reserve(request *Request, pod *corev1.Pod, node string) error {
 	if held := l.claims[request.pod]; held != nil {
 		return fmt.Errorf("the pod already has GPUs on %s", held.node)
 	}
-	allocation, refusal := l.place(request, node, nil)
+	cards, used, refusal := l.state(node, request.pod, nil)
+	if refusal != nil {
+		return refusal
+	}
+	allocation, refusal := request.place(cards, used)
 	if refusal != nil {
 		return refusal
 	}
@@ -118,19 +136,19 @@ func (l *ledger) reconfirm(pod types.UID) (hami.Allocation, error) {
 
 // observePod records a bound pod, and reports whether that may have made room.
 func (l *ledger) observePod(pod *corev1.Pod) (freed bool) {
-	text, allocated := pod.Annotations[hami.Allocated]
-	if !allocated || !Wanted(pod) {
+	if !Wanted(pod) {
 		return false
 	}
+	text := pod.Annotations[hami.Allocated]
 	allocation, err := hami.ParseAllocation(text)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	old := l.remove(pod.UID)
 	l.put(pod.UID, &claim{
 		pod: cache.MetaObjectToName(pod), node: pod.Spec.NodeName, seen: true,
-		allocation: allocation, usage: usageOf(allocation, needsOf(pod)), malformed: err != nil,
+		allocation: allocation, usage: usageOf(allocation, needsOf(pod)), malformed: err != nil || text == "",
 	})
-	return old != nil && (old.node != pod.Spec.NodeName || old.allocation.String() != allocation.String())
+	return old != nil && (old.malformed || old.node != pod.Spec.NodeName || old.allocation.String() != allocation.String())
 }
 
 // observeCards records a node's annotation, and reports whether it is new.
@@ -179,14 +197,6 @@ func (l *ledger) unseen() map[types.UID]claim {
 
 // The rest needs mu held.
 
-func (l *ledger) place(request *Request, node string, without sets.Set[types.UID]) (hami.Allocation, *Refusal) {
-	cards, used, refusal := l.state(node, request.pod, without)
-	if refusal != nil {
-		return nil, refusal
-	}
-	return request.place(cards, used)
-}
-
 func (l *ledger) state(node string, self types.UID, without sets.Set[types.UID]) ([]hami.Card, usage, *Refusal) {
 	a, used := l.accounts[node], usage{}
 	if a == nil {
@@ -197,7 +207,7 @@ func (l *ledger) state(node string, self types.UID, without sets.Set[types.UID])
 	}
 	for pod, held := range a.claims {
 		if held.malformed {
-			return nil, used, &Refusal{fmt.Sprintf("node %s runs pod %s, whose %s is malformed", node, held.pod, hami.Allocated), true}
+			return nil, used, &Refusal{fmt.Sprintf("node %s runs pod %s, whose %s is malformed or missing", node, held.pod, hami.Allocated), true}
 		}
 		if pod != self && !without.Has(pod) {
 			used.add(held.usage)

@@ -132,6 +132,9 @@ func TestBoundPodsHoldTheirCardsUntilTheyEnd(t *testing.T) {
 	late.Annotations[hami.Allocated] = "a,NVIDIA,-600,0:;"
 	l.observePod(late)
 	expect("beside a malformed one", "is malformed")
+	delete(late.Annotations, hami.Allocated)
+	l.observePod(late)
+	expect("beside one that was placed by hand", "or missing")
 	l.forget("late", true)
 	expect("after it", "a,NVIDIA,600")
 }

@@ -20,6 +20,8 @@ const maxSettings = 500
 type setting struct {
 	// place is its file, line and path. It is also its origin in the result.
 	place string
+	// flag is its name, if it is one.
+	flag  string
 	apply func(*config.Config)
 }
 
@@ -129,21 +131,37 @@ func (c *conversion) dropNamed(complaint string) bool {
 
 // dropCulprit is for upstream's complaints, which name no place. It drops the
 // setting without which some part of the complaint goes away.
+//
+// Taking out an innocent setting can hide the complaint behind a new one, as when
+// it is half of a pair. So one whose removal adds nothing is preferred.
 func (c *conversion) dropCulprit(complaint string, validate func(*config.Config) error) bool {
+	suspect, reason := -1, ""
 	for i, s := range slices.Backward(c.settings) {
-		rest, remaining := slices.Delete(slices.Clone(c.settings), i, i+1), ""
-		if err := validate(c.build(rest)); err != nil {
+		remaining := ""
+		if err := validate(c.build(slices.Delete(slices.Clone(c.settings), i, i+1))); err != nil {
 			remaining = err.Error()
 		}
-		lines := strings.Split(complaint, "\n")
-		gone := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return strings.Contains(remaining, line) })
-		if len(gone) > 0 && (remaining == "" || len(gone) < len(lines) || !c.names(remaining)) {
-			c.omit(s.place, strings.Join(gone, "; "))
-			c.settings = rest
-			return true
+		gone, added := linesNotIn(complaint, remaining), linesNotIn(remaining, complaint)
+		if len(gone) == 0 || c.names(strings.Join(added, "\n")) {
+			continue
+		}
+		named := s.flag != "" && strings.Contains(strings.Join(gone, "\n"), s.flag)
+		if suspect < 0 || named || len(added) == 0 {
+			suspect, reason = i, strings.Join(gone, "; ")
+		}
+		if named || len(added) == 0 {
+			break
 		}
 	}
-	return false
+	if suspect >= 0 {
+		c.omit(c.settings[suspect].place, reason)
+		c.settings = slices.Delete(c.settings, suspect, suspect+1)
+	}
+	return suspect >= 0
+}
+
+func linesNotIn(text, other string) []string {
+	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.Contains(other, line) })
 }
 
 // names reports whether a complaint is one of master's own, which come earlier

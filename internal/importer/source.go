@@ -73,7 +73,7 @@ func carry[T any](s source, path, field string, set func(*config.Config, T)) {
 		s.omit(place, "its value is not of the expected form")
 		return
 	}
-	s.settings = append(s.settings, setting{place, func(cfg *config.Config) {
+	s.settings = append(s.settings, setting{place: place, apply: func(cfg *config.Config) {
 		cfg.SetOrigin(field, place)
 		set(cfg, value)
 	}})
@@ -150,7 +150,18 @@ func (s source) carryValues(path, name string, node yaml.Node, target argsOf) {
 		s.carryGates(place, strings.Join(values, ","))
 		return
 	}
-	s.settings = append(s.settings, setting{place, func(cfg *config.Config) { *target(cfg) = append(*target(cfg), args...) }})
+	if strings.HasSuffix(args[0].Name, "-admission-plugins") {
+		// Each by itself, so that one that is gone does not take the others with it.
+		for plugin := range strings.SplitSeq(strings.Join(values, ","), ",") {
+			s.addArgs(config.Args{{Name: args[0].Name, Value: plugin, Origin: place + " " + plugin}}, target)
+		}
+		return
+	}
+	s.addArgs(args, target)
+}
+
+func (s source) addArgs(args config.Args, target argsOf) {
+	s.settings = append(s.settings, setting{args[0].Origin, args[0].Name, func(cfg *config.Config) { *target(cfg) = append(*target(cfg), args...) }})
 }
 
 // carryGates takes each gate by itself, since old files name some that are gone.

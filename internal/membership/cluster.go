@@ -116,6 +116,11 @@ func (c *Cluster) members(ctx context.Context, options ...clientv3.OpOption) (Me
 	return members, nil
 }
 
+// PeerLeaf is the certificate with which masters know each other.
+func PeerLeaf(addresses ...string) pki.Leaf {
+	return pki.Leaf{Name: etcd.PeerLeaf, Authority: pki.EtcdCA, User: "master-peer", Hosts: append([]string{ServerName}, addresses...)}
+}
+
 // answers reports whether an etcd with this cluster's keys serves at peerURL.
 func answers(ctx context.Context, dir datadir.Dir, peerURL string) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -171,7 +176,15 @@ func (c *Cluster) Remove(ctx context.Context, nameOrID string) (remaining Member
 }
 
 // CheckLost refuses the recovery of a stopped master whose cluster may yet have a quorum.
-func CheckLost(ctx context.Context, dir datadir.Dir, peers []string) error {
+func CheckLost(ctx context.Context, dir datadir.Dir, place datadir.Membership) error {
+	if place.InitialCluster != "" {
+		return errors.New("this master never finished joining, so it lacks some of the data; recover another")
+	}
+	// With a missing or expired certificate, every peer would seem to be gone.
+	if _, err := pki.Store(dir.PKI()).Ensure(PeerLeaf()); err != nil {
+		return err
+	}
+	peers := place.Peers
 	alive := slices.DeleteFunc(slices.Clone(peers), func(peerURL string) bool { return !answers(ctx, dir, peerURL) })
 	if len(alive) > 0 && len(alive)+1 > (len(peers)+1)/2 {
 		return fmt.Errorf("the master at %s still answers, so the quorum is not lost; "+

@@ -46,7 +46,7 @@ func tokenID(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byt
 
 // ReadInvitation reads a join file.
 func ReadInvitation(path string) (Invitation, error) {
-	text, err := userfile.ReadCleanDocument(path)
+	text, err := userfile.ReadJSON(path)
 	if err != nil {
 		return Invitation{}, err
 	}

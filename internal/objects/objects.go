@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -19,6 +20,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
+
+	"github.com/master/master/internal/suggest"
 )
 
 // ErrUnknownKind means that the API server does not serve a kind, or not yet.
@@ -111,7 +114,8 @@ func (c *Client) resource(ctx context.Context, ref Ref) (dynamic.ResourceInterfa
 			return nil, err
 		}
 		if found, known = c.lookUp(kind); !known {
-			return nil, fmt.Errorf("%w in %s; check apiVersion and kind, or add its CustomResourceDefinition", ErrUnknownKind, ref.APIVersion)
+			return nil, fmt.Errorf("%w in %s; check apiVersion and kind, or add its CustomResourceDefinition%s",
+				ErrUnknownKind, ref.APIVersion, suggest.Among(ref.Kind, c.kindsOf(kind.GroupVersion())))
 		}
 	}
 	resource := c.dynamic.Resource(kind.GroupVersion().WithResource(found.Name))
@@ -126,6 +130,18 @@ func (c *Client) lookUp(kind schema.GroupVersionKind) (metav1.APIResource, bool)
 	defer c.mu.Unlock()
 	resource, known := c.kinds[kind]
 	return resource, known
+}
+
+func (c *Client) kindsOf(version schema.GroupVersion) (names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for kind := range c.kinds {
+		if kind.GroupVersion() == version {
+			names = append(names, kind.Kind)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (c *Client) discover(ctx context.Context, version schema.GroupVersion) error {

@@ -31,8 +31,8 @@ const (
 	EtcdCA Authority = "etcd-ca"
 )
 
-// Authorities lists them all.
-var Authorities = []Authority{ServingCA, ClientCA, KubeletServingCA, FrontProxyCA, EtcdCA}
+// authorities lists them all.
+var authorities = []Authority{ServingCA, ClientCA, KubeletServingCA, FrontProxyCA, EtcdCA}
 
 // clockSkew is how far back a certificate's validity begins, for hosts whose
 // clock is behind.
@@ -70,7 +70,21 @@ type signer struct {
 	key  crypto.Signer
 }
 
+// load returns an authority that can sign now.
 func (s Store) load(authority Authority) (*signer, error) {
+	ca, err := s.read(authority)
+	if err != nil {
+		return nil, err
+	}
+	if now := time.Now(); now.Before(ca.cert.NotBefore) || now.After(ca.cert.NotAfter) {
+		return nil, fmt.Errorf("%s is valid from %s to %s, and it is now %s; correct the clock, or renew the certificate with the same key",
+			s.CACert(authority), ca.cert.NotBefore.Format(time.RFC3339), ca.cert.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
+	}
+	return ca, nil
+}
+
+// read accepts an expired one, which must still go into and out of snapshots.
+func (s Store) read(authority Authority) (*signer, error) {
 	path := s.CACert(authority)
 	certPEM, err := os.ReadFile(path)
 	if err != nil {
@@ -94,10 +108,6 @@ func (s Store) load(authority Authority) (*signer, error) {
 	// Upstream's signers take no chain, and whoever else it vouches for would be trusted.
 	if len(pair.Certificate) > 1 && (authority == ClientCA || authority == KubeletServingCA) {
 		return nil, fmt.Errorf("%s holds %d certificates; keep only the one that belongs to %s", path, len(pair.Certificate), s.CAKey(authority))
-	}
-	if now := time.Now(); now.Before(pair.Leaf.NotBefore) || now.After(pair.Leaf.NotAfter) {
-		return nil, fmt.Errorf("%s is valid from %s to %s, and it is now %s; correct the clock, or renew the certificate with the same key",
-			path, pair.Leaf.NotBefore.Format(time.RFC3339), pair.Leaf.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
 	return &signer{cert: pair.Leaf, key: key}, nil
 }

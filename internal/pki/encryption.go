@@ -36,28 +36,47 @@ func newEncryptionConfig() ([]byte, error) {
 	})
 }
 
-func (s Store) checkEncryptionConfig() error {
+// encryptionKeys returns the secrets, and the names of the KMS plugins, that the file lists.
+func (s Store) encryptionKeys() (keys []string, err error) {
 	data, err := os.ReadFile(s.EncryptionConfig())
 	if err != nil {
-		return unusable(s.EncryptionConfig(), err)
+		return nil, unusable(s.EncryptionConfig(), err)
 	}
 	// The parser's own error could quote the key.
 	damaged := unusable(s.EncryptionConfig(), errors.New("it is not a whole EncryptionConfiguration"))
 	var encryption apiserverv1.EncryptionConfiguration
 	if yaml.UnmarshalStrict(data, &encryption) != nil || len(encryption.Resources) == 0 {
-		return damaged
+		return nil, damaged
 	}
 	for _, resource := range encryption.Resources {
 		if len(resource.Providers) == 0 || len(resource.Resources) == 0 {
-			return damaged
+			return nil, damaged
 		}
 		for _, provider := range resource.Providers {
 			if provider.Secretbox != nil && !validSecretboxKeys(provider.Secretbox.Keys) {
-				return damaged
+				return nil, damaged
+			}
+			for _, key := range keysOf(provider) {
+				keys = append(keys, key.Secret)
 			}
 		}
 	}
-	return nil
+	return keys, nil
+}
+
+func keysOf(provider apiserverv1.ProviderConfiguration) []apiserverv1.Key {
+	switch {
+	case provider.Secretbox != nil:
+		return provider.Secretbox.Keys
+	case provider.AESGCM != nil:
+		return provider.AESGCM.Keys
+	case provider.AESCBC != nil:
+		return provider.AESCBC.Keys
+	case provider.KMS != nil:
+		return []apiserverv1.Key{{Secret: provider.KMS.Name}}
+	default:
+		return nil
+	}
 }
 
 func validSecretboxKeys(keys []apiserverv1.Key) bool {

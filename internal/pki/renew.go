@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"time"
@@ -17,7 +18,7 @@ func (s Store) Rotate(lifetime time.Duration) ([]string, error) { return s.reiss
 
 func (s Store) reissue(lifetime time.Duration, all bool) (names []string, err error) {
 	signers := map[Authority]*signer{}
-	for _, authority := range Authorities {
+	for _, authority := range authorities {
 		if signers[authority], err = s.load(authority); err != nil {
 			return nil, err
 		}
@@ -28,7 +29,11 @@ func (s Store) reissue(lifetime time.Duration, all bool) (names []string, err er
 	}
 	var errs []error
 	for _, file := range stored {
-		for _, authority := range Authorities {
+		// Such a file is a user's, who was told to put a CA in this directory.
+		if _, err := tls.LoadX509KeyPair(s.LeafFile(file.name), s.LeafFile(file.name)); err != nil || file.cert.IsCA {
+			continue
+		}
+		for _, authority := range authorities {
 			ca := signers[authority]
 			if file.cert.CheckSignatureFrom(ca.cert) != nil {
 				continue

@@ -17,7 +17,7 @@ type Roots map[string][]byte
 
 func (s Store) rootFiles() []string {
 	files := []string{s.ServiceAccountKey(), s.EncryptionConfig()}
-	for _, authority := range Authorities {
+	for _, authority := range authorities {
 		files = append(files, s.CACert(authority), s.CAKey(authority))
 	}
 	return files

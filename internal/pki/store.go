@@ -33,7 +33,7 @@ func (s Store) CreateRoots() error {
 	if err := s.adoptRoots(); err != nil {
 		return err
 	}
-	for _, authority := range Authorities {
+	for _, authority := range authorities {
 		if err := s.CreateAuthority(authority); err != nil {
 			return err
 		}
@@ -44,12 +44,12 @@ func (s Store) CreateRoots() error {
 // CheckRoots names each root that is missing or damaged.
 func (s Store) CheckRoots() error {
 	var errs []error
-	for _, authority := range Authorities {
-		_, err := s.load(authority)
+	for _, authority := range authorities {
+		_, err := s.read(authority)
 		errs = append(errs, err)
 	}
-	_, err := readKey(s.ServiceAccountKey())
-	return errors.Join(append(errs, err, s.checkEncryptionConfig())...)
+	_, err := s.checkKeys()
+	return errors.Join(append(errs, err)...)
 }
 
 func createIfMissing(path string, create func() ([]byte, error)) error {

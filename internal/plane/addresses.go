@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"slices"
 	"strconv"
@@ -11,6 +12,9 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/master/master/internal/etcd"
+	"github.com/master/master/pkg/config"
 )
 
 // Addresses are where a process's API server is found.
@@ -77,3 +81,28 @@ func hostname() string {
 	}
 	return name
 }
+
+// IsLoopbackURL reports whether no other host could use an address.
+func IsLoopbackURL(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback())
+}
+
+// Peer is how other masters reach this one's etcd.
+func (p *Plane) Peer() etcd.Peer {
+	const standardPort, spread = 2380, 1000
+	cfg := p.Config
+	port := cfg.Etcd.PeerPort
+	if port == 0 {
+		// Masters on one host differ in their API port, and so in this.
+		port = standardPort + ((cfg.SecurePort-config.Default().SecurePort)%spread+spread)%spread
+	}
+	return etcd.Peer{
+		Listen:    netip.AddrPortFrom(netip.MustParseAddr(cfg.BindAddress).Unmap(), uint16(port)),
+		Advertise: netip.AddrPortFrom(p.Advertised, uint16(port)),
+		PKI:       p.PKI(),
+	}
+}
+
+// AdvertisedURL is this master's own API server, for other hosts.
+func (p *Plane) AdvertisedURL() string { return httpsURL(p.Advertised.String(), p.Config.SecurePort) }

@@ -41,8 +41,8 @@ func (p *Plane) MinFreeSpace() datadir.Bytes {
 	return datadir.Bytes(quantity.Value())
 }
 
-// UnusedStorageSettings names those that were given to a process which has no use for them.
-func (p *Plane) UnusedStorageSettings() (notices []string) {
+// unusedStorageSettings names those that were given to a process which has no use for them.
+func (p *Plane) unusedStorageSettings() (notices []string) {
 	for _, setting := range []struct{ field, component string }{{"certificates", apiserver.Name}, {"snapshots", etcd.Name}, {"etcd.peerPort", etcd.Name}} {
 		if origin := p.Config.Origin(setting.field); origin != config.OriginDefault && !p.Runs(setting.component) {
 			notices = append(notices, fmt.Sprintf("%s: %s is not used, because %s does not run in this process", origin, setting.field, setting.component))

@@ -3,14 +3,12 @@ package plane
 import (
 	"crypto/sha256"
 	"fmt"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/master/master/internal/etcd"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/pkg/config"
@@ -81,22 +79,3 @@ func comparableValue(args config.Args) string {
 	slices.Sort(values)
 	return strings.Join(values, ",")
 }
-
-// Peer is how other masters reach this one's etcd.
-func (p *Plane) Peer() etcd.Peer {
-	const standardPort, spread = 2380, 1000
-	cfg := p.Config
-	port := cfg.Etcd.PeerPort
-	if port == 0 {
-		// Masters on one host differ in their API port, and so in this.
-		port = standardPort + ((cfg.SecurePort-config.Default().SecurePort)%spread+spread)%spread
-	}
-	return etcd.Peer{
-		Listen:    netip.AddrPortFrom(netip.MustParseAddr(cfg.BindAddress).Unmap(), uint16(port)),
-		Advertise: netip.AddrPortFrom(p.Advertised, uint16(port)),
-		PKI:       p.PKI(),
-	}
-}
-
-// AdvertisedURL is this master's own API server, for other hosts.
-func (p *Plane) AdvertisedURL() string { return httpsURL(p.Advertised.String(), p.Config.SecurePort) }

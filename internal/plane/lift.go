@@ -106,7 +106,7 @@ func (p *Plane) liftLogging() error {
 			p.lift(c.args, "logging-format", "logging.format", func(value string) error { cfg.Logging.Format = value; return nil }))
 		p.badGlobals[c.component] = errors.Join(p.badGlobals[c.component], err)
 	}
-	return cfg.Validate()
+	return nil
 }
 
 // liftGlobals gathers feature gates, compatibility versions and metrics flags.
@@ -129,15 +129,12 @@ func (p *Plane) liftGlobals() error {
 			continue
 		}
 		if err := globals.Check(own); err != nil {
-			p.badGlobals[c.component] = fmt.Errorf("%s: %w", own[0].Origin, err)
+			p.badGlobals[c.component] = err
 		} else if err := p.addGlobals(agreed, c.component, own); err != nil {
 			return err
 		}
 	}
-	if err := globals.Check(p.Globals); err != nil {
-		return fmt.Errorf("%s: %w", p.Globals[0].Origin, err)
-	}
-	return nil
+	return globals.Check(p.Globals)
 }
 
 func (p *Plane) addGlobals(agreed agreement, owner string, args config.Args) error {

@@ -91,16 +91,14 @@ func Resolve(cfg *config.Config, dir datadir.Dir, extensions Extensions) (*Plane
 	}
 	var badGroups error
 	p.groups, badGroups = controllers.ReadGroups(p.Config)
-	if err := errors.Join(p.Config.Validate(), badGroups); err != nil {
-		return nil, err
+	if badGroups != nil {
+		return nil, errors.Join(p.Config.Validate(), badGroups)
 	}
-	if err := p.selectComponents(); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(p.liftGlobals(), p.liftLogging()); err != nil {
+	if err := errors.Join(p.selectComponents(), p.liftGlobals(), p.liftLogging(), p.Config.Validate(), p.checkExtenderPort()); err != nil {
 		return nil, err
 	}
 	p.resolveAddresses()
+	p.Notices = append(p.Notices, p.unusedStorageSettings()...)
 	for _, entry := range p.catalog() {
 		if p.Runs(entry.name) {
 			p.Parts = append(p.Parts, entry.build())

@@ -3,7 +3,6 @@ package plane
 import (
 	"cmp"
 	"errors"
-	"os"
 	"sync"
 	"time"
 
@@ -62,9 +61,7 @@ func (p *Plane) Provision() error {
 	if err != nil {
 		return err
 	}
-	// etcd's data counts too, in case the metadata was lost with the keys.
-	_, noDatastore := os.Stat(p.Dir.Etcd())
-	if p.RunsAPIServer() && !metadata.HasClusterKeys && (metadata.Format > 0 || noDatastore != nil) {
+	if p.RunsAPIServer() && !metadata.HasClusterKeys {
 		if err := p.PKI().CreateRoots(); err != nil {
 			return err
 		}
@@ -90,6 +87,9 @@ func (p *Plane) Provision() error {
 		if p.Runs(etcd.Name) {
 			metadata.EtcdMember, metadata.ConfigFiles, metadata.Snapshots = member, configFiles, p.SnapshotDirectory()
 		}
+		if p.HoldsData() {
+			metadata.ExternalEtcd = !p.Runs(etcd.Name)
+		}
 		// A process that leaves the directory's data alone has not upgraded it.
 		if p.HoldsData() || !metadata.HasClusterKeys && !metadata.HasDatastore {
 			metadata.KubernetesVersion = version.Kubernetes()
@@ -108,7 +108,7 @@ func (p *Plane) RenewCredentials() error {
 	}
 	issuing.Lock()
 	defer issuing.Unlock()
-	if err := p.PKI().CheckRoots(); err != nil {
+	if err := p.PKI().RecordRoots(); err != nil {
 		return err
 	}
 	return errors.Join(p.PKI().Renew(p.CertificateLifetime()), p.issueCredentials())
@@ -131,11 +131,9 @@ func (p *Plane) RotateCredentials() ([]string, error) {
 func (p *Plane) issueCredentials() error {
 	store := p.PKI()
 	leaves := append(apiserver.Leaves(p.Hosts),
-		pki.Leaf{Name: statusLeaf, Authority: pki.ServingCA, User: "master-status", Hosts: append([]string{StatusName}, p.Hosts...)})
+		pki.Leaf{Name: statusLeaf, Authority: pki.ServingCA, User: StatusName, Hosts: append([]string{StatusName}, p.Hosts...)})
 	if p.Runs(etcd.Name) {
-		leaves = append(leaves, pki.Leaf{
-			Name: etcd.PeerLeaf, Authority: pki.EtcdCA, User: "master-peer", Hosts: []string{membership.ServerName, p.Advertised.String()},
-		})
+		leaves = append(leaves, membership.PeerLeaf(p.Advertised.String()))
 	}
 	var errs []error
 	for _, leaf := range leaves {

@@ -63,6 +63,14 @@ func (p *Plane) gpuExtender() Part {
 	return p.locked(gpuextender.New(options))
 }
 
+func (p *Plane) checkExtenderPort() error {
+	cfg := p.Config
+	if port := cfg.GPUExtender.Port; p.Runs(gpuextender.Name) && (port == cfg.StatusPort || port == cfg.SecurePort && p.RunsAPIServer()) {
+		return fmt.Errorf("gpuExtender.port is %d, and so is statusPort or securePort; change one of them", port)
+	}
+	return nil
+}
+
 func (p *Plane) rebalancer() Part {
 	cfg, own := p.Config, p.Config.Rebalancer
 	file, _ := p.schedulerFile().Override(cfg.Scheduler.Args).Last("config")

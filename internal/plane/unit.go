@@ -24,7 +24,10 @@ type Movable struct {
 // Movable finds a component by name, whether or not it runs here.
 func (p *Plane) Movable(name string) (Movable, error) {
 	var names []string
-	for i, entry := range p.catalog() {
+	// Groups come last, so that adding one moves no other component.
+	catalog := p.catalog()
+	slices.SortStableFunc(catalog, func(a, b entry) int { return p.groupRank(a.name) - p.groupRank(b.name) })
+	for i, entry := range catalog {
 		if names = append(names, entry.name); entry.name != name {
 			continue
 		}
@@ -36,6 +39,10 @@ func (p *Plane) Movable(name string) (Movable, error) {
 		return movable, nil
 	}
 	return Movable{}, fmt.Errorf("there is no component %q%s", name, suggest.Among(name, names))
+}
+
+func (p *Plane) groupRank(name string) int {
+	return slices.IndexFunc(p.groups, func(group controllers.Group) bool { return group.Name == name })
 }
 
 // Running returns the plane as it would be with the named component added, so

@@ -44,21 +44,6 @@ func apiServes(statuses []supervisor.Status) bool {
 	return !slices.ContainsFunc(statuses, func(s supervisor.Status) bool { return s.Name == apiserver.Name && !s.State.Ready() })
 }
 
-// awaitAPIServer reports whether the process's API server served before ctx ended.
-func (p *process) awaitAPIServer(ctx context.Context) bool {
-	for {
-		statuses, changed := p.supervisor.Statuses()
-		if apiServes(statuses) {
-			return true
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-changed:
-		}
-	}
-}
-
 func (p *process) announceReady(took time.Duration) {
 	log := p.log.With("took", took.Round(10*time.Millisecond).String())
 	if resolved := p.plane.Load(); resolved.RunsAPIServer() {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"strconv"
 	"syscall"
 
@@ -99,8 +98,11 @@ func (p *process) provision(ctx context.Context, lock *datadir.Lock, resolved *p
 	} else if displaced != "" {
 		p.log.Warn("Finished an interrupted restore or join", "displaced", displaced)
 	}
+	if err := resolved.Dir.CheckRecorded(); err != nil {
+		return err
+	}
 	p.log.Info("Starting", "kubernetes", version.Kubernetes(), "dataDir", string(resolved.Dir))
-	for _, notice := range slices.Concat(resolved.Notices, resolved.UnusedStorageSettings()) {
+	for _, notice := range resolved.Notices {
 		p.log.Warn(notice)
 	}
 	if err := p.settleMembership(ctx, lock); err != nil {

@@ -45,10 +45,9 @@ func (p *process) settleMembership(ctx context.Context, lock *datadir.Lock) erro
 func (p *process) readInvitation(file string, metadata datadir.Metadata) (invitation membership.Invitation, wanted bool, err error) {
 	resolved, place := p.plane.Load(), metadata.Membership
 	invitation, err = membership.ReadInvitation(file)
-	_, noDatastore := os.Stat(resolved.Dir.Etcd())
 	ownCA, _ := os.ReadFile(resolved.PKI().CACert(pki.EtcdCA)) // Provision reports a missing one
 	switch {
-	case !metadata.HasClusterKeys && noDatastore != nil:
+	case !metadata.HasClusterKeys && !resolved.Dir.HasEtcdData():
 		return invitation, true, err
 	case place.Invitation != "" && (err != nil || invitation.ID() == place.Invitation):
 		return invitation, false, nil

@@ -98,6 +98,9 @@ func (p *process) actOnFirstReadiness(ctx context.Context, wanted milestoneSetti
 	if err == nil {
 		err = atomicfile.Write(wanted.marker, []byte(time.Now().UTC().Format(time.RFC3339)+"\n"))
 	}
+	if err == nil {
+		err = os.Chmod(wanted.marker, 0o644)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot write readiness.markerFile: %w", err)
 	}

@@ -62,9 +62,6 @@ func (p *process) observe(event supervisor.Event) {
 	p.monitoring.events.Observe(event)
 }
 
-// noteReload receives the outcome of each reload.
-func (p *process) noteReload(err error) { p.monitoring.metrics.NoteReload(err) }
-
 // monitor runs until the components have stopped.
 func (p *process) monitor(ctx context.Context, claimed *claims) error {
 	server, settings := p.statusServer(claimed), p.plane.Load().Config.Status

@@ -124,8 +124,7 @@ func (p *process) supervise(ctx context.Context, claimed *claims) error {
 	if err := p.supervisor.Apply(p.plane.Load().Units(p.runtime)); err != nil {
 		return err
 	}
-	return component.Parallel(ctx, p.announce, p.reloadOnRequest, p.stopAtEnd,
-		func(ctx context.Context) error { return p.keepUp(ctx, claimed) },
+	return component.Parallel(ctx, p.announce, p.reloadOnRequest, p.stopAtEnd, p.keepUp,
 		func(ctx context.Context) error { return p.renewUnits(ctx, claimed) },
 		func(ctx context.Context) error { return p.followReadiness(ctx, claimed) })
 }
@@ -144,14 +143,19 @@ func (p *process) statuses() []supervisor.Status {
 	return statuses
 }
 
-// setProblem shows err in `master status` under a subject, or with a nil err clears it.
-func (p *process) setProblem(subject string, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.problems, subject)
-	if err != nil {
-		p.problems[subject] = subject + ": " + err.Error()
+// awaitStatuses reports whether the components came to satisfy ok before ctx ended.
+func (p *process) awaitStatuses(ctx context.Context, ok func([]supervisor.Status) bool) bool {
+	for ctx.Err() == nil {
+		statuses, changed := p.supervisor.Statuses()
+		if ok(statuses) {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		}
 	}
+	return false
 }
 
 // Report implements control.Process.

@@ -32,7 +32,7 @@ func (p *process) reloadOnRequest(ctx context.Context) error {
 		if errors.Is(err, supervisor.ErrStopped) {
 			return nil
 		}
-		p.noteReload(err)
+		p.monitoring.metrics.NoteReload(err)
 		p.setProblem("the last reload was refused", err)
 		if err != nil {
 			p.log.Error("Reload refused; nothing has changed", "err", err.Error())

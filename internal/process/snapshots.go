@@ -75,9 +75,11 @@ func (p *process) takeSnapshot(ctx context.Context, reason snapshot.Reason) erro
 	}
 	if err == nil {
 		p.log.Info("Saved a snapshot", "file", file)
-		for _, omitted := range manifest.Omitted {
-			p.log.Warn("A file is not in the snapshot", "err", omitted)
+		var omitted []error
+		for _, reason := range manifest.Omitted {
+			omitted = append(omitted, errors.New(reason))
 		}
+		p.noteProblem("files left out of the last snapshot", errors.Join(omitted...))
 		s.update(func() { s.newest, s.uncopied = manifest.Created, append(s.uncopied, file) })
 		if reason == snapshot.Scheduled {
 			err = shelf.Prune(ctx, resolved.Config.Snapshots.Keep, file)

@@ -37,10 +37,7 @@ func (s stockPort) keep(ctx context.Context) error {
 			continue
 		}
 		s.process.log.Warn("Cannot open "+s.setting+", and will keep trying", "err", err.Error())
-		select {
-		case <-ctx.Done():
-		case <-time.After(stockPortRetry):
-		}
+		pause(ctx, stockPortRetry)
 		if !s.process.plane.Load().Runs(s.component) {
 			s.process.setProblem(s.setting, nil)
 		}
@@ -70,15 +67,7 @@ func (s stockPort) serve(ctx context.Context) error {
 // await waits until the process has the component, or has it no longer, and
 // reports whether that came before ctx ended.
 func (s stockPort) await(ctx context.Context, present bool) bool {
-	for ctx.Err() == nil {
-		statuses, changed := s.process.supervisor.Statuses()
-		if slices.ContainsFunc(statuses, func(status supervisor.Status) bool { return status.Name == s.component }) == present {
-			return true
-		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		}
-	}
-	return false
+	return s.process.awaitStatuses(ctx, func(statuses []supervisor.Status) bool {
+		return slices.ContainsFunc(statuses, func(status supervisor.Status) bool { return status.Name == s.component }) == present
+	})
 }

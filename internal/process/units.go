@@ -37,7 +37,7 @@ func (p *process) renewUnits(ctx context.Context, claimed *claims) error {
 			}
 		})
 	}
-	if !resolved.RunsAPIServer() || !p.awaitAPIServer(ctx) {
+	if !resolved.RunsAPIServer() || !p.awaitStatuses(ctx, apiServes) {
 		return nil
 	}
 	client, err := kubernetes.NewForConfig(claimed.cluster)

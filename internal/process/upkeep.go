@@ -24,26 +24,12 @@ func (p *process) prepareUpkeep(routes *http.ServeMux) {
 }
 
 // keepUp runs beside the components until ctx ends. An error stops the process.
-func (p *process) keepUp(ctx context.Context, _ *claims) error {
+func (p *process) keepUp(ctx context.Context) error {
 	tasks := []func(context.Context) error{p.renewCertificates}
 	if p.plane.Load().Runs(etcd.Name) {
 		tasks = append(tasks, p.scheduleSnapshots, p.copySnapshots, p.tendMembers)
 	}
 	return component.Parallel(ctx, tasks...)
-}
-
-// noteProblem is setProblem for a check that repeats. It logs a problem when it
-// appears and when it ends.
-func (p *process) noteProblem(subject string, err error) {
-	p.mu.Lock()
-	_, known := p.problems[subject]
-	p.mu.Unlock()
-	p.setProblem(subject, err)
-	if err != nil && !known {
-		p.log.Error("Problem with "+subject, "err", err.Error())
-	} else if err == nil && known {
-		p.log.Info("The problem with " + subject + " is over")
-	}
 }
 
 // pause reports whether the time passed before ctx ended.

@@ -4,6 +4,7 @@ package profiles
 
 import (
 	"fmt"
+	"reflect"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
@@ -11,26 +12,28 @@ import (
 	"github.com/master/master/internal/userfile"
 )
 
+var shape = userfile.Shape{
+	APIVersion: configv1.SchemeGroupVersion.String(), Kind: "KubeSchedulerConfiguration",
+	Type: reflect.TypeFor[configv1.KubeSchedulerConfiguration](),
+	ArgsOf: func(plugin string) reflect.Type {
+		return scheme.Scheme.KnownTypes(configv1.SchemeGroupVersion)[plugin+"Args"]
+	},
+}
+
 // ReadFile returns a file's settings without upstream's defaults. It treats no
 // path, and a file with nothing in it, as no settings.
 func ReadFile(path string) (*configv1.KubeSchedulerConfiguration, error) {
-	empty := &configv1.KubeSchedulerConfiguration{}
-	empty.SetGroupVersionKind(configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"))
+	settings := &configv1.KubeSchedulerConfiguration{}
+	settings.APIVersion, settings.Kind = shape.APIVersion, shape.Kind
 	if path == "" {
-		return empty, nil
+		return settings, nil
 	}
-	text, err := userfile.ReadCleanDocument(path)
-	if err != nil || text == nil {
-		return empty, err
+	data, err := shape.Read(path)
+	if err != nil || data == nil {
+		return settings, err
 	}
-	decoded, kind, err := scheme.Codecs.UniversalDeserializer().Decode(text, nil, nil)
-	typed, ok := decoded.(*configv1.KubeSchedulerConfiguration)
-	if !ok && (kind == nil || *kind != empty.GroupVersionKind()) {
-		// Upstream's error for this quotes the whole file.
-		return nil, fmt.Errorf("%s must have apiVersion: %s and kind: %s", path, empty.APIVersion, empty.Kind)
-	}
-	if err != nil {
+	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(data, nil, settings); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return typed, nil
+	return settings, nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/master/master/internal/gpu"
 	"github.com/master/master/internal/gpu/hami"
 	"github.com/master/master/internal/gpu/plugin"
+	"github.com/master/master/pkg/scheduler/prebind"
 )
 
 // GPUWeight lets a pod's GPU policy outweigh the default spreading, whose weight is 2.
@@ -33,10 +34,10 @@ func EnableSharedGPU(file *configv1.KubeSchedulerConfiguration) error {
 			profile.Plugins = &configv1.Plugins{}
 		}
 		all := &profile.Plugins.MultiPoint
-		if slices.ContainsFunc(all.Disabled, isOurs) {
-			return nil
-		}
 		if !slices.ContainsFunc(all.Enabled, isOurs) {
+			if slices.ContainsFunc(all.Disabled, isOurs) {
+				return nil
+			}
 			all.Enabled = append(all.Enabled, configv1.Plugin{Name: plugin.Name, Weight: new(int32(GPUWeight))})
 		}
 		// With one of these missing, pods would be bound with no card.
@@ -58,9 +59,9 @@ func LeaveGPUsToExtender(file *configv1.KubeSchedulerConfiguration) error {
 	return forGPUProfiles(file, func(profile *configv1.KubeSchedulerProfile) error {
 		if plugins := profile.Plugins; plugins != nil {
 			for _, point := range []*configv1.PluginSet{
-				&plugins.MultiPoint, &plugins.PreFilter, &plugins.Filter, &plugins.PreScore, &plugins.Score, &plugins.Reserve, &plugins.PostBind,
+				&plugins.MultiPoint, &plugins.PreFilter, &plugins.Filter, &plugins.PreScore, &plugins.Score, &plugins.Reserve, &plugins.PreBind, &plugins.PostBind,
 			} {
-				point.Enabled = slices.DeleteFunc(point.Enabled, isOurs)
+				point.Enabled = slices.DeleteFunc(point.Enabled, func(p configv1.Plugin) bool { return isOurs(p) || p.Name == prebind.DefaultApplier })
 			}
 		}
 		return ignoreUnadvertised(profile)

@@ -73,6 +73,14 @@ func (a *arrivals) takeSettled(ctx context.Context) (found bool) {
 	return found
 }
 
+// hasJustChanged ignores DaemonSets, which are no reason to keep a pod on a node.
+func (a *arrivals) hasJustChanged(name string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	node, err := a.cluster.nodes.Lister().Get(name)
+	return err != nil || a.isNews(node) || time.Since(a.since[name]) < a.settleTime
+}
+
 // isSettling looks in the cache too, which a pass reads and which is ahead of its events.
 func (a *arrivals) isSettling(name string) bool {
 	a.mu.Lock()

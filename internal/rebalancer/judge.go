@@ -161,7 +161,7 @@ func (j judge) improve(ctx context.Context, t *trial, wishes []check, candidates
 		}
 		detail := fmt.Sprintf("%s suits its %s better, and scores %d against %d", best[0].Name, wish.rule, best[0].TotalScore, own.TotalScore)
 		if best[0].TotalScore-own.TotalScore < j.margin {
-			return verdict{obstacle: belowMargin, detail: fmt.Sprintf("%s, which is short of the margin of %d", detail, j.margin)}, nil
+			return verdict{obstacle: belowMargin, detail: fmt.Sprintf("%s, a gain that is short of the margin of %d", detail, j.margin)}, nil
 		}
 		return verdict{target: best[0].Name, detail: detail}, nil
 	}

@@ -29,6 +29,8 @@ type loop struct {
 	judge    judge
 	report   *report
 	moves    moves
+	// sharedGPU is whether the model knows the cards.
+	sharedGPU bool
 
 	round        *round
 	nextInterval time.Time

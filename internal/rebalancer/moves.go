@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/master/master/internal/gpu"
 )
 
 const (
@@ -66,6 +68,14 @@ func (m moves) end(owner types.UID, helped bool) time.Duration {
 	}
 	m.backoffs[owner] = backoff{length, time.Now().Add(length)}
 	return length
+}
+
+// sendsGPUPodTo reports whether a move may take some of a node's cards, which
+// the ledger will not show until the replacement is bound.
+func (m moves) sendsGPUPodTo(node string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.underway)), func(underway move) bool {
+		return underway.target == node && gpu.Wanted(underway.pod)
+	})
 }
 
 // anticipate returns the pods as they will be once the moves are done, so that

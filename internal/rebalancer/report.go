@@ -23,6 +23,7 @@ const (
 	protected    outcome = "protected"
 	extender     outcome = "extender"
 	settling     outcome = "settling"
+	queued       outcome = "queued"
 	backingOff   outcome = "backoff"
 	ownerUnready outcome = "owner_unready"
 	limit        outcome = "limit"

@@ -100,11 +100,13 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 	if err != nil {
 		return r.damaged(err)
 	}
-	replaced, _ := final.ReadMetadata() // if it is readable, `snapshot list` goes on working
+	// If it is readable, the directory keeps its snapshots, and --join may stay in its unit file.
+	replaced, _ := final.ReadMetadata()
 	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
 		*metadata = datadir.Metadata{
 			KubernetesVersion: manifest.KubernetesVersion, EtcdMember: manifest.Member, Endpoint: manifest.Endpoint,
-			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files, Snapshots: replaced.Snapshots,
+			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files,
+			ID: replaced.ID, Snapshots: replaced.Snapshots, Membership: datadir.Membership{Invitation: replaced.Membership.Invitation},
 		}
 	})
 }
@@ -124,7 +126,8 @@ func relocateConfig(manifest Manifest, staging, final datadir.Dir) (files []stri
 		moved[original] = filepath.Join(final.Restored(), name)
 		files = append(files, moved[original])
 		// An archive has no entry for an empty directory.
-		if copied := filepath.Join(staging.Restored(), name); !exists(copied) {
+		copied := filepath.Join(staging.Restored(), name)
+		if _, err := os.Lstat(copied); err != nil {
 			if err := os.MkdirAll(copied, 0o700); err != nil {
 				return nil, err
 			}
@@ -139,15 +142,12 @@ func relocateConfig(manifest Manifest, staging, final datadir.Dir) (files []stri
 }
 
 func replaceScalars(node *yaml.Node, replacements map[string]string) {
-	if replacement, found := replacements[node.Value]; found && node.Kind == yaml.ScalarNode {
+	if replacement, found := replacements[node.Value]; found {
 		node.SetString(replacement)
+	} else if flag, value, _ := strings.Cut(node.Value, "="); replacements[value] != "" {
+		node.SetString(flag + "=" + replacements[value])
 	}
 	for _, child := range node.Content {
 		replaceScalars(child, replacements)
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

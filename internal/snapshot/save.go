@@ -26,8 +26,8 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 		return Manifest{}, err
 	}
 	size, err := etcd.DatabaseSize(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Manifest{}, fmt.Errorf("%s holds no datastore; name a master's directory with --data-dir, or back up an external etcd with its own tools", dir)
+	if errors.Is(err, fs.ErrNotExist) || metadata.ExternalEtcd {
+		return Manifest{}, fmt.Errorf("%s holds no datastore that is in use; name a master's directory with --data-dir, or back up an external etcd with its own tools", dir)
 	} else if err != nil {
 		return Manifest{}, err
 	}
@@ -37,7 +37,7 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 	}
 	manifest := Manifest{
 		Format: format, Created: time.Now().UTC(), Reason: reason, KubernetesVersion: metadata.KubernetesVersion,
-		Cluster: clusterOf(dir), Member: metadata.EtcdMember, Endpoint: metadata.Endpoint,
+		Cluster: clusterOf(dir), Member: metadata.EtcdMember, Endpoint: metadata.Endpoint, Origin: metadata.ID,
 	}
 	small, err := gather(dir, metadata, &manifest)
 	if err != nil {

@@ -42,7 +42,7 @@ type Entry struct {
 	// Error is why it cannot be read.
 	Error string `json:"error,omitempty"`
 
-	cluster string
+	cluster, origin string
 }
 
 // List describes the snapshots, oldest first. It does not verify them.
@@ -60,7 +60,8 @@ func (s Shelf) List(ctx context.Context) ([]Entry, error) {
 		entry := Entry{File: filepath.Join(s.Path, file.Name()), Size: info.Size()}
 		if r, err := openArchive(ctx, entry.File); err == nil {
 			m := r.manifest
-			entry.Created, entry.Reason, entry.KubernetesVersion, entry.Member, entry.cluster = m.Created, m.Reason, m.KubernetesVersion, m.Member, m.Cluster
+			entry.Created, entry.Reason, entry.KubernetesVersion, entry.Member = m.Created, m.Reason, m.KubernetesVersion, m.Member
+			entry.cluster, entry.origin = m.Cluster, m.Origin
 			r.close()
 		} else if entry.Error = err.Error(); !strings.HasSuffix(file.Name(), extension) {
 			continue
@@ -71,7 +72,7 @@ func (s Shelf) List(ctx context.Context) ([]Entry, error) {
 	return entries, ctx.Err()
 }
 
-// Own lists the snapshots of this master of this cluster.
+// Own lists the snapshots that this directory has taken of this cluster.
 func (s Shelf) Own(ctx context.Context) ([]Entry, error) {
 	metadata, err := s.Dir.ReadMetadata()
 	if err != nil {
@@ -80,7 +81,7 @@ func (s Shelf) Own(ctx context.Context) ([]Entry, error) {
 	entries, err := s.List(ctx)
 	cluster := clusterOf(s.Dir)
 	return slices.DeleteFunc(entries, func(entry Entry) bool {
-		return entry.Error != "" || entry.cluster != cluster || entry.Member != metadata.EtcdMember
+		return entry.Error != "" || entry.cluster != cluster || entry.origin != metadata.ID
 	}), err
 }
 

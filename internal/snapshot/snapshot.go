@@ -56,6 +56,8 @@ type Manifest struct {
 	Cluster  string `json:"cluster,omitempty"`
 	Member   string `json:"member"`
 	Endpoint string `json:"endpoint,omitempty"`
+	// Origin is the ID of the data directory.
+	Origin string `json:"origin,omitempty"`
 	// Files gives the place in the archive of each path in the configuration.
 	Files map[string]string `json:"files,omitempty"`
 	// Omitted says which of those are not in it, and why.

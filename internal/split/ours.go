@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/master/master/internal/configfile"
+	"github.com/master/master/internal/controllers"
+	"github.com/master/master/internal/scheduler"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 )
@@ -58,6 +60,12 @@ func (u *unit) config() (*config.Config, error) {
 	cfg.Components, cfg.Kubeconfig = []string{u.Component}, config.Path(u.kubeconfigFile())
 	cfg.BindAddress, cfg.StatusPort = u.bindAddress(), u.StatusPort
 	cfg.Status = config.Status{CertFile: statusCertFile, KeyFile: statusCertFile, ClientCAFile: clientCAFile}
+	switch u.Component {
+	case scheduler.Name:
+		cfg.Status.SchedulerPort = all.Status.SchedulerPort
+	case controllers.Name:
+		cfg.Status.ControllersPort = all.Status.ControllersPort
+	}
 	return cfg, err
 }
 

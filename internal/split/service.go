@@ -39,10 +39,17 @@ func (u *unit) addService(command []string, settings ...string) error {
 	if account, err := user.Current(); err == nil && account.Username != "" {
 		owner = account.Username
 	}
-	settings = append(settings, "User="+systemd.Quote(owner), "ReadWritePaths="+systemd.Quote(u.Dir))
+	writable, err := systemd.PathSetting("ReadWritePaths", u.Dir)
+	if err != nil {
+		return err
+	}
+	settings = append(settings, "User="+owner, writable)
 	// The same user could otherwise read the master's keys.
-	if masterDir := string(u.plane.Dir); !strings.HasPrefix(u.Dir, masterDir+"/") {
-		settings = append(settings, "InaccessiblePaths="+systemd.Quote("-"+masterDir))
+	masterDir := string(u.plane.Dir)
+	if hidden, err := systemd.PathSetting("InaccessiblePaths", "-"+masterDir); err == nil && !strings.HasPrefix(u.Dir, masterDir+"/") {
+		settings = append(settings, hidden)
+	} else {
+		u.notes = append(u.notes, "the unit can read the master's keys, since their directory holds the unit's or cannot be named to systemd.")
 	}
 	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, Service: slices.Concat(settings, hardening)}.Render()
 	u.files.Add(u.service+".service", text)

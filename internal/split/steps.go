@@ -2,10 +2,10 @@ package split
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/shell"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/pkg/config"
@@ -49,7 +49,7 @@ func (u *unit) steps() string {
 func (u *unit) removal() string {
 	cfg := u.plane.Config
 	edit := "Add " + u.Component + " to `without`"
-	if slices.Contains(cfg.With, u.Component) {
+	if origin := cfg.Origin("with"); slices.Contains(cfg.With, u.Component) && origin != config.OriginDefault && origin != config.OriginCommandLine {
 		edit = "Move " + u.Component + " from `with` to `without`"
 	}
 	if cfg.File() == "" {
@@ -65,14 +65,14 @@ func (u *unit) warnings() []string {
 	restart := "Restart it once with " + shell.Join("--without", u.Component) + ", or with its settings in a file."
 	switch {
 	case !u.runsHere:
+	case u.configuredByFlag():
+		warnings = append(warnings, "the master's command line configures "+u.Component+", so it would refuse a reload without it, or keep running it. Move those flags to a file for --config, and restart it once.")
 	case cfg.File() == "":
 		warnings = append(warnings, "the master was started without --config, so a reload has nothing to read. "+restart)
 	case byFlag("components") || byFlag("with") && slices.Contains(cfg.With, u.Component):
 		warnings = append(warnings, "the master's command line names "+u.Component+", which overrides its configuration file. "+restart)
-	case u.configuredByFlag():
-		warnings = append(warnings, "the master's command line configures "+u.Component+", so it would refuse a reload without it, or keep running it. Move those flags to its file, and restart it once.")
 	}
-	if endpoint, err := url.Parse(u.plane.EndpointURL); err == nil && slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, endpoint.Hostname()) {
+	if plane.IsLoopbackURL(u.plane.EndpointURL) {
 		warnings = append(warnings, "the cluster's address, "+u.plane.EndpointURL+", works on this host only. For another, start the master with --bind-address or --endpoint, and split again.")
 	}
 	return warnings

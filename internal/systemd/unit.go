@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Unit is a service that is started at boot and restarted whenever it ends.
@@ -14,8 +15,8 @@ type Unit struct {
 	After []string
 	// Command is the program and its arguments, unquoted.
 	Command []string
-	// Service holds further lines of the [Service] section. Users' text in them
-	// must have passed through Quote.
+	// Service holds further lines of the [Service] section. One with a user's path
+	// must come from PathSetting.
 	Service []string
 }
 
@@ -27,7 +28,7 @@ func (u Unit) Render() ([]byte, error) {
 	words := make([]string, len(u.Command))
 	for i, word := range u.Command {
 		// Only command lines expand variables.
-		words[i] = Quote(strings.ReplaceAll(word, "$", "$$"))
+		words[i] = quote(strings.ReplaceAll(word, "$", "$$"))
 	}
 	after := strings.Join(append([]string{"network-online.target"}, u.After...), " ")
 	lines := append([]string{
@@ -47,8 +48,20 @@ func (u Unit) Render() ([]byte, error) {
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@+=:,./*-]+$`)
 
-// Quote makes text one word of a setting that takes a list of words.
-func Quote(text string) string {
+// PathSetting is a line such as ReadWritePaths=, where systemd knows no escapes
+// but a backslash before the character itself.
+func PathSetting(name, path string) (string, error) {
+	if strings.ContainsFunc(path, unicode.IsControl) || !utf8.ValidString(path) {
+		return "", fmt.Errorf("a systemd unit cannot name the path %q; use one without control characters", path)
+	}
+	if !plainWord.MatchString(path) {
+		path = `"` + strings.NewReplacer(`"`, `\"`, `\`, `\\`, "%", "%%").Replace(path) + `"`
+	}
+	return name + "=" + path, nil
+}
+
+// quote makes text one word of a command line.
+func quote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

@@ -25,3 +25,12 @@ func TestUsersTextStaysOneWord(t *testing.T) {
 		t.Error("a program that systemd would refuse was accepted")
 	}
 }
+
+func TestPathSetting(t *testing.T) {
+	if line, err := PathSetting("ReadWritePaths", `/josé/a "b\100%`); err != nil || line != `ReadWritePaths="/josé/a \"b\\100%%"` {
+		t.Errorf("%s, %v", line, err)
+	}
+	if line, err := PathSetting("ReadWritePaths", "/a\nUser=root"); err == nil {
+		t.Errorf("a newline was accepted: %s", line)
+	}
+}

@@ -4,10 +4,13 @@ package userfile
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -50,6 +53,9 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if json.Valid(text) {
+		text = jsonString.ReplaceAllFunc(text, requote)
+	}
 	var roots []*yaml.Node
 	budget := maxNodes
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -67,6 +73,15 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 			roots = append(roots, root)
 		}
 	}
+}
+
+var jsonString = regexp.MustCompile(`"(\\.|[^"\\])*"`)
+
+// requote replaces the escapes that JSON has and YAML lacks.
+func requote(literal []byte) []byte {
+	var text string
+	_ = json.Unmarshal(literal, &text) // the whole file is valid
+	return strconv.AppendQuote(nil, text)
 }
 
 // ReadDocument parses a file that holds one YAML or JSON document. It returns
@@ -95,16 +110,4 @@ func withinLimits(node *yaml.Node, depth int, budget *int) bool {
 		}
 	}
 	return true
-}
-
-// ReadCleanDocument is ReadDocument for a file that another parser will decode:
-// it returns the document as plain YAML, or nil for a file with nothing in it.
-func ReadCleanDocument(path string) ([]byte, error) {
-	root, err := ReadDocument(path)
-	if err != nil || root == nil {
-		return nil, err
-	}
-	// As a block, it cannot be mistaken for JSON.
-	root.Style = 0
-	return yaml.Marshal(root)
 }

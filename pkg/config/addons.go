@@ -28,5 +28,4 @@ func (v *validator) addons() {
 	}
 	v.check(!addons.Prune || addons.Manifests != "" || len(addons.Builtin) > 0, "addons.prune",
 		"there is nothing to prune; set addons.manifests or addons.builtin too")
-	v.readiness()
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -96,8 +97,17 @@ func (d *decoder) scalar(node *yaml.Node, out reflect.Value, path string) {
 		duration, err := time.ParseDuration(node.Value)
 		if err != nil {
 			d.fail(node, path, fmt.Sprintf("want a duration with a unit, such as 15s, not %q", node.Value))
+			return
 		}
 		out.SetInt(int64(duration))
+	case out.CanInt():
+		// YAML would read 06443 as octal, and cut 1.5 short.
+		number, err := strconv.ParseInt(node.Value, 10, out.Type().Bits())
+		if err != nil {
+			d.fail(node, path, fmt.Sprintf("want a whole number, not %q", node.Value))
+			return
+		}
+		out.SetInt(number)
 	case out.Type() == reflect.TypeFor[Path]() && node.Value != "" && !filepath.IsAbs(node.Value):
 		out.SetString(filepath.Join(d.dir, node.Value))
 	case out.Kind() == reflect.String:
@@ -105,22 +115,17 @@ func (d *decoder) scalar(node *yaml.Node, out reflect.Value, path string) {
 	default:
 		// Without its tag and quotes, "500" reads as 500 does.
 		plain := yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}
-		truncates := out.CanInt() && plain.ShortTag() == "!!float"
-		if isNull(&plain) || truncates || plain.Decode(out.Addr().Interface()) != nil {
+		if isNull(&plain) || plain.Decode(out.Addr().Interface()) != nil {
 			d.fail(node, path, fmt.Sprintf("want %s, not %q", describe(out), node.Value))
 		}
 	}
 }
 
 func describe(value reflect.Value) string {
-	switch {
-	case value.Kind() == reflect.Bool:
+	if value.Kind() == reflect.Bool {
 		return "true or false"
-	case value.CanFloat():
-		return "a number"
-	default:
-		return "a whole number"
 	}
+	return "a number"
 }
 
 type entry struct{ key, value *yaml.Node }

@@ -10,8 +10,8 @@ import (
 )
 
 // Load reads a YAML or JSON file over [Default]. It reports every unknown key
-// and wrong type at once, each with its line. Call [Config.Validate] after
-// applying any overrides.
+// and wrong type at once, each with its line, and beside those errors returns
+// the settings that it could read. Call [Config.Validate] after applying any overrides.
 func Load(path string) (*Config, error) {
 	documents, err := userfile.ReadDocuments(path)
 	if err != nil {
@@ -32,10 +32,7 @@ func Load(path string) (*Config, error) {
 	if len(documents) > 1 {
 		d.fail(documents[1], "", "a second document begins here; keep one in this file")
 	}
-	if err := errors.Join(d.errs...); err != nil {
-		return nil, err
-	}
-	return cfg, nil
+	return cfg, errors.Join(d.errs...)
 }
 
 // File is the absolute path of the file that c was loaded from, if any.

@@ -25,11 +25,6 @@ type Status struct {
 	ControllersPort int `yaml:"controllersPort,omitempty"`
 }
 
-func (v *validator) monitoring() {
-	v.statusFiles()
-	v.stockPorts()
-}
-
 // statusFiles reads them, since no component would report their mistakes.
 func (v *validator) statusFiles() {
 	status := v.cfg.Status

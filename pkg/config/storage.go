@@ -61,11 +61,6 @@ func (c *Config) setStorageDefaults() {
 	c.Snapshots = Snapshots{Interval: 6 * time.Hour, Keep: 8}
 }
 
-func (v *validator) datastore() {
-	v.upkeep()
-	v.externalEtcd()
-}
-
 func (v *validator) upkeep() {
 	c := v.cfg
 	v.check(c.Certificates.Lifetime >= minCertificateLifetime, "certificates.lifetime", fmt.Sprintf("must be at least %s", minCertificateLifetime))

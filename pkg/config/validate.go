@@ -23,10 +23,13 @@ func (c *Config) Validate() error {
 	v := &validator{cfg: c}
 	v.addresses()
 	v.networks()
-	v.datastore()
+	v.upkeep()
+	v.externalEtcd()
 	v.controllers()
-	v.monitoring()
+	v.statusFiles()
+	v.stockPorts()
 	v.addons()
+	v.readiness()
 	v.scheduling()
 	v.process()
 	v.check(c.LeaderElection.ResourceName == "", "leaderElection.resourceName",
@@ -55,7 +58,11 @@ func (v *validator) addresses() {
 	}
 	v.check(isPort(c.SecurePort), "securePort", fmt.Sprintf("want a port from 1 to 65535, not %d", c.SecurePort))
 	v.check(isPort(c.StatusPort), "statusPort", fmt.Sprintf("want a port from 1 to 65535, not %d", c.StatusPort))
-	v.check(c.SecurePort != c.StatusPort, "statusPort", "is the same as securePort; change one of them")
+	if c.Origin("statusPort") == OriginDefault {
+		v.check(c.SecurePort != c.StatusPort, "securePort", "is the same as statusPort; change one of them")
+	} else {
+		v.check(c.SecurePort != c.StatusPort, "statusPort", "is the same as securePort; change one of them")
+	}
 	if c.Endpoint != "" {
 		host, port := c.SplitEndpoint()
 		v.check(isHost(host) && isPort(port), "endpoint", fmt.Sprintf("want HOST or HOST:PORT with no scheme, not %q", c.Endpoint))

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/master/master/test/harness"
 )
@@ -20,13 +21,16 @@ func startUntilBound(t *testing.T, p plane, deployment string) float64 {
 	p.start()
 	awaitAPI(t, p.files())
 	client := p.files().Client()
-	_, err := client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+	node, err := client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: deployment},
 		Status: corev1.NodeStatus{
 			Capacity:   corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}},
 		},
 	}, metav1.CreateOptions{})
+	harness.Must(t, err)
+	// The node controller would take up to five seconds to remove admission's taint.
+	_, err = client.CoreV1().Nodes().Patch(t.Context(), node.Name, types.MergePatchType, []byte(`{"spec": {"taints": null}}`), metav1.PatchOptions{})
 	harness.Must(t, err)
 	_, err = client.AppsV1().Deployments(metav1.NamespaceDefault).Create(t.Context(), harness.Deployment(deployment, 1), metav1.CreateOptions{})
 	harness.Must(t, err)

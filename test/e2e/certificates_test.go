@@ -30,6 +30,7 @@ func TestUpkeepWhileRunning(t *testing.T) {
 	ownCA := certsBringAuthority(t, m)
 	m.StartReady("--simulated-nodes", "1", "--config", m.Write("master.yaml", `
 certificates: {lifetime: 40s}
+readiness: {snapshot: true}
 snapshots: {interval: 3s, keep: 2, directory: shelf, command: [cp, "{}", "`+m.Path("far away")+`/"]}
 `))
 	t.Run("list and rotate", func(t *testing.T) { checkCertsCommands(t, m.In(t), ownCA) })

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -76,7 +74,7 @@ func TestDefaultCluster(t *testing.T) {
 
 	for name, check := range map[string]func(*testing.T, *harness.Master){
 		"versions": checkVersions, "status": checkStatus, "status port": checkStatusPort,
-		"custom resources": checkCustomResources, "aggregation": checkAggregation,
+		"custom resources": checkCustomResources, "OpenAPI": checkOpenAPI, "aggregation": checkAggregation,
 		"least privilege": checkLeastPrivilege, "node restriction": checkNodeRestriction,
 		"service accounts": checkServiceAccounts, "signing": checkSigning,
 		"data at rest": checkDataAtRest, "listeners": checkListeners,
@@ -86,9 +84,7 @@ func TestDefaultCluster(t *testing.T) {
 }
 
 func checkVersions(t *testing.T, m *harness.Master) {
-	goMod, err := os.ReadFile(filepath.Join(harness.Root(), "go.mod"))
-	harness.Must(t, err)
-	want := string(regexp.MustCompile(`k8s.io/kubernetes (v\S+)`).FindSubmatch(goMod)[1])
+	want := harness.KubernetesVersion(t)
 	harness.Contains(t, m.CLI("version"), want)
 	harness.Contains(t, m.CLI("kubectl", "version"), "Client Version: "+want, "Server Version: "+want)
 	harness.Contains(t, m.CLI("kubectl", "get", "--raw", "/metrics"), `git_version="`+want+`"`)
@@ -166,4 +162,11 @@ spec:
 		return harness.Unless(result.Code == 0, "%s", result.Stderr)
 	})
 	harness.Contains(t, m.CLI("kubectl", "get", "widgets"), "one")
+}
+
+// The first request is the one that has the documents built.
+func checkOpenAPI(t *testing.T, m *harness.Master) {
+	harness.Contains(t, m.CLI("kubectl", "get", "--raw", "/openapi/v3"), `"api/v1"`, `"apis/apps/v1"`, `"apis/apiextensions.k8s.io/v1"`)
+	harness.Contains(t, m.CLI("kubectl", "explain", "deployment.spec.replicas"), "Number of desired pods")
+	harness.Contains(t, m.CLI("kubectl", "explain", "--output=plaintext-openapiv2", "pod.spec.nodeName"), "nodeName <string>")
 }

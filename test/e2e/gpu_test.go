@@ -69,6 +69,7 @@ func (b gpuBench) cards() (memory map[string]int, running []corev1.Pod) {
 	pods, err := b.client.CoreV1().Pods(metav1.NamespaceDefault).List(b.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName!="})
 	harness.Must(b, err)
 	memory = map[string]int{}
+	slots, percent := map[string]int{}, map[string]int{}
 	for _, pod := range pods.Items {
 		allocated := pod.Annotations["hami.io/vgpu-devices-allocated"]
 		if len(pod.Spec.Containers[0].Resources.Limits) == 0 || pod.Status.Phase == corev1.PodSucceeded {
@@ -77,7 +78,9 @@ func (b gpuBench) cards() (memory map[string]int, running []corev1.Pod) {
 		var card string
 		var mebibytes, cores int
 		_, err := fmt.Sscanf(strings.ReplaceAll(allocated, ",", " "), "%s NVIDIA %d %d:;", &card, &mebibytes, &cores)
-		if memory[card] += mebibytes; err != nil || memory[card] > 16384 || !strings.Contains(card, pod.Spec.NodeName) || pod.Annotations["hami.io/bind-phase"] == "failed" {
+		memory[card], slots[card], percent[card] = memory[card]+mebibytes, slots[card]+1, percent[card]+cores
+		overCommitted := memory[card] > 16384 || slots[card] > 10 || percent[card] > 100
+		if err != nil || overCommitted || !strings.Contains(card, pod.Spec.NodeName) || pod.Annotations["hami.io/bind-phase"] == "failed" {
 			b.Fatalf("%s is on %s with %v; the cards hold %v (%v)", pod.Name, pod.Spec.NodeName, pod.Annotations, memory, err)
 		}
 		if pod.Status.Phase == corev1.PodRunning {
@@ -161,6 +164,25 @@ func (b gpuBench) refuse(m *harness.Master) {
 	if denied, err := pods.Get(b.Context(), "denied", metav1.GetOptions{}); err != nil || len(denied.Annotations) != 1 {
 		b.Errorf("the pod that was not bound has %v: %v", denied.Annotations, err)
 	}
+	b.clear()
+}
+
+// preempt frees a whole card of pods whose replacements want it back.
+func (b gpuBench) preempt(m *harness.Master) {
+	victims, share := harness.Deployment("victims", 8), gpuPodOnFirstCard("victims")
+	share.Spec.Containers[0].Resources.Limits["nvidia.com/gpumem"] = resource.MustParse("2000")
+	victims.Spec.Template.Annotations, victims.Spec.Template.Spec = share.Annotations, share.Spec
+	_, err := b.client.AppsV1().Deployments(metav1.NamespaceDefault).Create(b.Context(), victims, metav1.CreateOptions{})
+	harness.Must(b, err)
+	b.awaitRunning(8)
+
+	m.CLI("kubectl", "create", "priorityclass", "urgent", "--value", "1000")
+	urgent := gpuPodOnFirstCard("urgent")
+	urgent.Spec.PriorityClassName = "urgent"
+	harness.CreatePod(b, b.client, urgent)
+	harness.AwaitPods(b, b.client, "urgent", 1)
+	b.cards()
+	m.CLI("kubectl", "delete", "deployment", "victims", "--cascade=foreground")
 	b.clear()
 }
 
@@ -272,18 +294,7 @@ func TestSharedGPUsThroughThePlugin(t *testing.T) {
 	b.refuse(m)
 	b.takeOver()
 
-	m.CLI("kubectl", "create", "priorityclass", "urgent", "--value", "1000")
-	for _, name := range []string{"victim", "urgent"} {
-		pod := gpuPodOnFirstCard(name)
-		if name == "urgent" {
-			pod.Spec.PriorityClassName = name
-		}
-		harness.CreatePod(t, b.client, pod)
-		harness.AwaitPods(t, b.client, name, 1)
-	}
-	harness.AwaitPods(t, b.client, "victim", 0)
-	b.clear()
-
+	b.preempt(m)
 	b.failOver(leader.Kill)
 }
 

@@ -85,3 +85,20 @@ oauthConfig: {sessionConfig: {sessionName: ssn}}
 		t.Errorf("want 6 omissions in:\n%s", omitted)
 	}
 }
+
+// Without half of a pair, upstream has a new complaint that hides the real one.
+func TestImportDropsOnlyTheCulprit(t *testing.T) {
+	t.Parallel()
+	view, omitted := imported(t, `apiVersion: kubeadm.k8s.io/v1beta3
+kind: ClusterConfiguration
+apiServer:
+  extraArgs:
+    enable-admission-plugins: AlwaysPullImages,PodSecurityPolicy
+    oidc-issuer-url: https://localhost/issuer
+    oidc-client-id: kubernetes
+`)
+	harness.Contains(t, view, "--enable-admission-plugins=AlwaysPullImages ", "--oidc-issuer-url=", "--oidc-client-id=")
+	if strings.Count(omitted, "Not carried over") != 1 || !strings.Contains(omitted, "PodSecurityPolicy") {
+		t.Errorf("want one omission in:\n%s", omitted)
+	}
+}

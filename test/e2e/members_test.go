@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -148,19 +150,20 @@ func TestThreeMasters(t *testing.T) {
 	harness.Contains(t, first.CLI("config", "view"), "--election-timeout=1000 ")
 
 	haLose(t, first, second, client, ledger, "web")
-	storageRefusal(t, second.Try("member", "remove", third.metadata(t).EtcdMember), 1, "would break the quorum")
-	storageRefusal(t, first.Try("member", "recover"), 1, "the quorum is not lost")
+	expectExit(t, second.Try("member", "remove", third.metadata(t).EtcdMember), 1, "would break the quorum")
+	harness.Must(t, os.Remove(first.Dir+"/pki/etcd.peer.pem"))
+	expectExit(t, first.Try("member", "recover"), 1, "the quorum is not lost")
 
 	second.CLI("member", "remove", first.metadata(t).EtcdMember)
-	storageRefusal(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
+	expectExit(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
 
 	stopLoad()
 	third.Kill()
 	second.AwaitProblem("master member recover")
-	storageRefusal(t, second.Try("member", "recover"), 1, "is running")
+	expectExit(t, second.Try("member", "recover"), 1, "is running")
 	second.Stop()
-	storageRefusal(t, second.Try("member", "recover"), 0, "last writes may be missing")
-	second.StartReady("api")
+	expectExit(t, second.Try("member", "recover"), 0, "last writes may be missing")
+	second.StartReady(second.args...)
 	ledger.Check(t, client)
 	harness.Must(t, ledger.Write(t.Context(), client, 10))
 	second.awaitSingle(t)
@@ -171,10 +174,10 @@ func TestJoiningAndLeaving(t *testing.T) {
 	masters := haMasters(t, 3, "api")
 	first, second, stranger := masters[0], masters[1], masters[2]
 	first.StartReady(first.args...)
-	storageRefusal(t, first.Try("member", "remove", first.metadata(t).EtcdMember), 1, "the only master")
+	expectExit(t, first.Try("member", "remove", first.metadata(t).EtcdMember), 1, "the only master")
 	refusedJoin := func(file string, code int, want string, more ...string) {
 		t.Helper()
-		storageRefusal(t, harness.Finish(t, stranger.StartCommand(slices.Concat(stranger.args, more, []string{"--join", file})...)), code, want)
+		expectExit(t, harness.Finish(t, stranger.StartCommand(slices.Concat(stranger.args, more, []string{"--join", file})...)), code, want)
 		if stranger.metadata(t).HasClusterKeys {
 			t.Fatal("a master that was refused has keys")
 		}
@@ -213,6 +216,7 @@ func TestJoiningAndLeaving(t *testing.T) {
 	second.StartReady(second.args...)
 	refusedJoin(file, 1, "has been used")
 	second.AwaitProblem("with two masters")
+	checkPeerPortWantsAPeer(t, second)
 	first.CLI("kubectl", "create", "secret", "generic", "shared", "--from-literal=word=sesame")
 	if strings.Contains(first.Log()+second.Log(), invitation.Token) {
 		t.Error("the token is in a log")
@@ -222,7 +226,7 @@ func TestJoiningAndLeaving(t *testing.T) {
 	if code := first.Wait(); code != 1 || strings.Contains(first.Log(), "Would not stop") {
 		t.Errorf("the removed master ended with %d, or was slow to", code)
 	}
-	storageRefusal(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
+	expectExit(t, harness.Finish(t, first.StartCommand(first.args...)), 1, "has been removed")
 	second.awaitSingle(t)
 	harness.Contains(t, second.CLI("kubectl", "get", "secret", "shared", "-o", "go-template={{.data.word | base64decode}}"), "sesame")
 	if status := second.Status("apiserver"); status.State != supervisor.Running || status.Restarts != 0 {
@@ -239,4 +243,25 @@ func haAbandonJoin(t *testing.T, inviter, absent *haMaster) {
 	harness.Must(t, err)
 	harness.Contains(t, inviter.CLI("member", "list"), "learner", "unreachable")
 	inviter.CLI("kubectl", "create", "configmap", "written-meanwhile")
+}
+
+func checkPeerPortWantsAPeer(t *testing.T, m *haMaster) {
+	for leaf, admitted := range map[string]bool{"": false, "master.admin": false, "etcd.peer": true} {
+		var pair tls.Certificate
+		if file := m.Dir + "/pki/" + leaf + ".pem"; leaf != "" {
+			var err error
+			pair, err = tls.LoadX509KeyPair(file, file)
+			harness.Must(t, err)
+		}
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
+			InsecureSkipVerify: true, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
+		}}}
+		response, err := client.Get("https://" + harness.Loopback(m.peerPort) + "/version")
+		if err == nil {
+			response.Body.Close()
+		}
+		if (err == nil) != admitted {
+			t.Errorf("the peer port, for the certificate %q: %v", leaf, err)
+		}
+	}
 }

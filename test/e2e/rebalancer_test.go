@@ -230,6 +230,9 @@ func TestRebalancer(t *testing.T) {
 		r.deploy("intolerant", 1, nil)
 		r.patchNode(homeNode, `{"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}}`)
 		r.awaitPlaces("intolerant", 1, noneAtHome)
+		if r.metric(`decisions_total{outcome="queued"}`) == 0 {
+			t.Error("pods left a node that had only just changed")
+		}
 		r.remove("intolerant")
 		r.patchNode(homeNode, `{"spec": {"taints": null}}`)
 
@@ -267,10 +270,13 @@ func TestRebalancer(t *testing.T) {
 			t.Fatalf("the first pod is on %s", first.Spec.NodeName)
 		}
 		awaitPodEvent(t, r.client, second.Name, "prefers "+homeNode, "no room on their GPUs")
+		// Both want the one card, and the first by name gets it.
+		r.deploy("third", 1, wantCard)
 		r.remove("first")
 		r.awaitPlaces("second", 1, allAtHome)
 		r.requireEvictions("second", 1, 3)
-		r.remove("second")
+		r.requireEvictions("third", 0, 3)
+		r.remove("third", "second")
 	})
 
 	step("a move that does not help is not repeated", func(t *testing.T, r rebalancing) {

@@ -41,7 +41,7 @@ func storageFingerprint(t *testing.T, dir string) map[string][sha256.Size]byte {
 	return digests
 }
 
-func storageRefusal(t *testing.T, result harness.Result, code int, parts ...string) {
+func expectExit(t *testing.T, result harness.Result, code int, parts ...string) {
 	t.Helper()
 	if result.Code != code {
 		t.Errorf("exit %d, want %d: %s", result.Code, code, result.Stderr)
@@ -73,8 +73,8 @@ func TestSnapshotAndRestore(t *testing.T) {
 	}
 	last, err := m.Client().CoreV1().ConfigMaps("default").Get(t.Context(), later.Names()[len(later.Names())-1], metav1.GetOptions{})
 	harness.Must(t, err)
-	storageRefusal(t, m.Try("snapshot", "save", ada), 1, "is not a snapshot")
-	storageRefusal(t, m.Try("snapshot", "restore", file), 1, "is running")
+	expectExit(t, m.Try("snapshot", "save", ada), 1, "is not a snapshot")
+	expectExit(t, m.Try("snapshot", "restore", file), 1, "is running")
 	m.Stop()
 
 	t.Run("over its own directory", func(t *testing.T) { checkRestoreInPlace(t, m.In(t), file) })
@@ -103,7 +103,7 @@ func checkRestoreInPlace(t *testing.T, m *harness.Master, file string) {
 	harness.Must(t, err)
 	content[len(content)/2] ^= 1
 	before := storageFingerprint(t, m.Dir)
-	storageRefusal(t, m.Try("snapshot", "restore", m.Write("damaged", string(content))), 1, "is damaged")
+	expectExit(t, m.Try("snapshot", "restore", m.Write("damaged", string(content))), 1, "is damaged")
 	if !maps.Equal(before, storageFingerprint(t, m.Dir)) {
 		t.Error("a damaged snapshot has changed the directory")
 	}
@@ -155,7 +155,7 @@ func TestUpgrade(t *testing.T) {
 	for minors, want := range map[int]string{-2: "skip a minor version", 1: "downgrade"} {
 		lastRun(minors)
 		before := storageFingerprint(t, m.Dir)
-		storageRefusal(t, harness.Finish(t, m.StartCommand("etcd")), 1, want)
+		expectExit(t, harness.Finish(t, m.StartCommand("etcd")), 1, want)
 		if !maps.Equal(before, storageFingerprint(t, m.Dir)) {
 			t.Errorf("the refusal of a %s has changed the directory", want)
 		}
@@ -163,7 +163,7 @@ func TestUpgrade(t *testing.T) {
 
 	old := lastRun(-1)
 	blocked := m.Write("blocked.yaml", "snapshots: {directory: blocked.yaml/shelf}")
-	storageRefusal(t, harness.Finish(t, m.StartCommand("etcd", "--config", blocked)), 1, "not upgrading without a snapshot")
+	expectExit(t, harness.Finish(t, m.StartCommand("etcd", "--config", blocked)), 1, "not upgrading without a snapshot")
 	for range 2 {
 		m.StartReady("etcd")
 		m.Stop()
@@ -175,12 +175,37 @@ func TestUpgrade(t *testing.T) {
 
 	// A rollback works on a directory that this binary cannot start.
 	harness.WriteFile(t, filepath.Join(m.Dir, "master.json"), `{"format": 99}`)
-	storageRefusal(t, harness.Finish(t, m.StartCommand("etcd")), 1, "newer master")
+	expectExit(t, harness.Finish(t, m.StartCommand("etcd")), 1, "newer master")
 	m.CLI("snapshot", "restore", snapshotsTaken(t, m, snapshot.BeforeUpgrade)[0].File)
 	m.StartReady("etcd")
 	m.Stop()
 
-	harness.Must(t, os.Rename(dir.Etcd(), m.Path("unmounted")))
-	m.Start("etcd")
-	m.AwaitLog("which held the cluster's data, is missing")
+	record := filepath.Join(m.Dir, "master.json")
+	harness.Must(t, os.Rename(record, m.Path("record")))
+	expectExit(t, harness.Finish(t, m.StartCommand("etcd")), 1, "master.json is missing")
+	harness.Must(t, os.Rename(m.Path("record"), record))
+
+	for _, lost := range []string{"member/wal", "member/snap", ""} {
+		harness.Must(t, os.RemoveAll(filepath.Join(dir.Etcd(), lost)))
+		m.Start("etcd")
+		m.AwaitLog("which held the cluster's data, is missing")
+		m.Stop()
+	}
+}
+
+func TestARestoredCopyLeavesTheOriginalsSnapshots(t *testing.T) {
+	t.Parallel()
+	m, drill := harness.New(t), harness.New(t)
+	m.StartReady("etcd", "--config", m.Write("master.yaml", "snapshots: {interval: 1s, keep: 1, directory: shelf}"))
+	m.AwaitLog("Saved a snapshot")
+	m.Stop()
+	original := snapshotsTaken(t, m, snapshot.Scheduled)[0].File
+
+	drill.CLI("snapshot", "restore", original)
+	drill.StartReady("--config", drill.Dir+"/restored/master.yaml")
+	harness.Eventually(t, "the copy to have applied its retention", func() error {
+		return harness.Unless(strings.Count(drill.Log(), "Saved a snapshot") > 1, "it has not")
+	})
+	_, err := os.Stat(original)
+	harness.Must(t, err)
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -139,13 +140,19 @@ func TestExternalEtcdOverTLS(t *testing.T) {
 	}
 }
 
-func TestMissingKeyIsNeverReplaced(t *testing.T) {
+func TestAlteredOrMissingKeyIsRefused(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
 	m.Start("api")
 	m.AwaitLog("etcd: Running")
 	m.Kill()
 	key := filepath.Join(m.Dir, "pki", "encryption.yaml")
+	original, err := os.ReadFile(key)
+	harness.Must(t, err)
+	harness.WriteFile(t, key, regexp.MustCompile(`secret: .{8}`).ReplaceAllString(string(original), "secret: AAAAAAAA"))
+	expectExit(t, harness.Finish(t, m.StartCommand("api")), 1, key+" no longer holds the key")
+	expectExit(t, m.Try("snapshot", "save", m.Path("snapshot")), 1, key+" no longer holds the key")
+
 	harness.Must(t, os.Remove(key))
 	result := harness.Finish(t, m.StartCommand("api"))
 	if _, err := os.Stat(key); result.Code != 1 || err == nil {

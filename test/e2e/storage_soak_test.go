@@ -14,8 +14,9 @@ import (
 	"github.com/master/master/test/harness"
 )
 
+// Half of the rounds are under load, and half during a start.
 func TestSoakKilledUnderLoad(t *testing.T) {
-	killRepeatedly(t, 30, 40*time.Millisecond, "--simulated-nodes", "1")
+	killRepeatedly(t, 60, 40*time.Millisecond, "--simulated-nodes", "1")
 }
 
 // Keys are made in the first tens of milliseconds, and the API server takes seconds.

@@ -5,8 +5,10 @@ package harness
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"sync"
 	"testing"
@@ -30,6 +32,13 @@ var builds sync.Map // import path → func() (string, error)
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// KubernetesVersion is the one that go.mod names.
+func KubernetesVersion(t testing.TB) string {
+	goMod, err := os.ReadFile(filepath.Join(Root(), "go.mod"))
+	Must(t, err)
+	return string(regexp.MustCompile(`k8s.io/kubernetes (v\S+)`).FindSubmatch(goMod)[1])
 }
 
 // Build returns the path of a program. It is built once in a test run, into

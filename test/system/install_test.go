@@ -29,12 +29,11 @@ func shellIn(t *testing.T, dir, script string, args ...string) string {
 
 // checkInstalled runs an installed master, and returns its versions.
 func checkInstalled(t *testing.T, m *harness.Master, program string, args ...string) string {
-	kubernetes := strings.TrimSpace(shellIn(t, harness.Root(), "go list -m -f '{{.Version}}' k8s.io/kubernetes"))
 	m.Program = program
 	m.StartReady(append(args, "--simulated-nodes", "1")...)
 	defer m.Stop()
 	harness.Deploy(t, m.Client(), "web", 1)
-	harness.Contains(t, m.CLI("kubectl", "version"), "Server Version: "+kubernetes)
+	harness.Contains(t, m.CLI("kubectl", "version"), "Server Version: "+harness.KubernetesVersion(t))
 	return m.CLI("version")
 }
 

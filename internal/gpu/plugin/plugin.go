@@ -4,6 +4,7 @@ package plugin
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,10 +60,17 @@ type cycle struct {
 	request *gpu.Request
 	// victims are the pods that preemption is thinking of removing.
 	victims sets.Set[types.UID]
-	scores  map[string]int64
+	// nominated are the requests of pods that have preempted others on the node.
+	nominated []*gpu.Request
+	scores    map[string]int64
+	reserved  bool
 }
 
-func (c *cycle) Clone() fwk.StateData { return &cycle{c.request, c.victims.Clone(), c.scores} }
+func (c *cycle) Clone() fwk.StateData {
+	clone := *c
+	clone.victims, clone.nominated = c.victims.Clone(), slices.Clone(c.nominated)
+	return &clone
+}
 
 // cycleOf is nil for a pod that wants no GPU.
 func cycleOf(state fwk.CycleState) *cycle {
@@ -100,9 +108,16 @@ func (p *sharedGPU) PreFilter(_ context.Context, state fwk.CycleState, pod *core
 
 func (p *sharedGPU) PreFilterExtensions() fwk.PreFilterExtensions { return p }
 
-func (*sharedGPU) AddPod(_ context.Context, state fwk.CycleState, _ *corev1.Pod, spared fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
-	if c := cycleOf(state); c != nil {
-		c.victims.Delete(spared.GetPod().UID)
+// AddPod is told of a victim that is spared, or of a pod that is nominated for the node.
+func (*sharedGPU) AddPod(_ context.Context, state fwk.CycleState, _ *corev1.Pod, added fwk.PodInfo, _ fwk.NodeInfo) *fwk.Status {
+	switch c, pod := cycleOf(state), added.GetPod(); {
+	case c == nil || !gpu.Wanted(pod):
+	case c.victims.Has(pod.UID):
+		c.victims.Delete(pod.UID)
+	default:
+		if request, err := gpu.ParseRequest(pod); err == nil {
+			c.nominated = append(c.nominated, request)
+		}
 	}
 	return nil
 }
@@ -119,7 +134,7 @@ func (p *sharedGPU) Filter(_ context.Context, state fwk.CycleState, _ *corev1.Po
 	if c == nil {
 		return nil
 	}
-	switch refusal := p.allocator.Check(c.request, node.Node().Name, c.victims); {
+	switch refusal := p.allocator.Check(c.request, node.Node().Name, c.victims, c.nominated...); {
 	case refusal == nil:
 		return nil
 	case refusal.Lasting:
@@ -157,11 +172,14 @@ func (p *sharedGPU) Reserve(_ context.Context, state fwk.CycleState, pod *corev1
 		return nil
 	}
 	p.refused.remove(pod)
-	return fwk.AsStatus(p.allocator.Reserve(c.request, pod, node))
+	err := p.allocator.Reserve(c.request, pod, node)
+	c.reserved = err == nil
+	return fwk.AsStatus(err)
 }
 
+// Unreserve follows a failed Reserve too, when the pod's claim is an earlier cycle's.
 func (p *sharedGPU) Unreserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) {
-	if cycleOf(state) != nil {
+	if c := cycleOf(state); c != nil && c.reserved {
 		p.allocator.Release(ctx, pod, node)
 	}
 }

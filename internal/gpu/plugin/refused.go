@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"maps"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,12 +24,15 @@ type refusedPods struct {
 func newRefusedPods(ctx context.Context, allocator *gpu.Allocator, handle fwk.Handle) (*refusedPods, error) {
 	r := &refusedPods{pods: map[string]*corev1.Pod{}}
 	allocator.OnRoom(func() {
-		if pods := r.takeAll(); len(pods) > 0 {
+		if pods := r.all(); len(pods) > 0 {
 			handle.Activate(klog.FromContext(ctx), pods)
 		}
 	})
 	_, err := handle.SharedInformerFactory().Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		DeleteFunc: func(object any) {
+			if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = missed.Obj
+			}
 			if pod, ok := object.(*corev1.Pod); ok {
 				r.remove(pod)
 			}
@@ -49,10 +53,9 @@ func (r *refusedPods) remove(pod *corev1.Pod) {
 	delete(r.pods, string(pod.UID))
 }
 
-func (r *refusedPods) takeAll() map[string]*corev1.Pod {
+// all keeps them: the scheduler ignores the call to retry one that is preempting.
+func (r *refusedPods) all() map[string]*corev1.Pod {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	pods := r.pods
-	r.pods = map[string]*corev1.Pod{}
-	return pods
+	return maps.Clone(r.pods)
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
-
-	kjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/master/master/internal/suggest"
 	"github.com/master/master/internal/userfile"
@@ -34,13 +32,9 @@ var extensionPoints = map[string][]string{
 	"preevictionfilter": {evictor},
 }
 
-type header struct {
+type file struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-}
-
-type file struct {
-	header
 	Limits
 	Profiles []profile `json:"profiles"`
 }
@@ -56,28 +50,31 @@ type profile struct {
 	} `json:"plugins"`
 }
 
+var shape = userfile.Shape{
+	APIVersion: apiVersion, Kind: kind, Type: reflect.TypeFor[file](),
+	ArgsOf: func(plugin string) reflect.Type {
+		return map[string]reflect.Type{
+			nodeAffinityStrategy: reflect.TypeFor[affinityArgs](), spreadStrategy: reflect.TypeFor[spreadArgs](),
+			taintStrategy: reflect.TypeFor[scoped](), antiAffinityStrategy: reflect.TypeFor[scoped](), evictor: reflect.TypeFor[struct{}](),
+		}[plugin]
+	},
+}
+
 // ReadFile reads a DeschedulerPolicy, and refuses by name what would not apply.
 func ReadFile(path string) (Policy, error) {
-	text, err := userfile.ReadCleanDocument(path)
+	data, err := shape.Read(path)
 	if err != nil {
 		return Policy{}, err
 	}
-	policy, err := parse(text)
+	policy, err := parse(data)
 	if err != nil {
 		return Policy{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return policy, nil
 }
 
-func parse(text []byte) (Policy, error) {
-	data, err := yaml.YAMLToJSONStrict(text)
-	if err != nil {
-		return Policy{}, err
-	}
+func parse(data []byte) (Policy, error) {
 	var f file
-	if json.Unmarshal(data, &f.header) != nil || f.header != (header{apiVersion, kind}) {
-		return Policy{}, fmt.Errorf("it must have apiVersion: %s and kind: %s", apiVersion, kind)
-	}
 	errs := []error{decode(data, &f)}
 	policy := Policy{Limits: f.Limits, scopes: map[Rule][]Namespaces{}}
 	for _, p := range f.Profiles {
@@ -95,11 +92,7 @@ func decode[T any](data []byte, into *T) error {
 	if len(data) == 0 {
 		return nil
 	}
-	unknown, err := kjson.UnmarshalStrict(data, into)
-	for _, field := range unknown {
-		err = errors.Join(err, fmt.Errorf("%w: the rebalancer does not support it; remove it", field))
-	}
-	return err
+	return json.Unmarshal(data, into)
 }
 
 func (p profile) addTo(policy Policy) (errs []error) {
@@ -143,13 +136,20 @@ type scoped struct {
 	Namespaces Namespaces `json:"namespaces"`
 }
 
+type affinityArgs struct {
+	scoped
+	Types []string `json:"nodeAffinityType"`
+}
+
+type spreadArgs struct {
+	scoped
+	Constraints []string `json:"constraints"`
+}
+
 func readArgs(plugin string, data json.RawMessage) ([]Rule, Namespaces, error) {
 	switch plugin {
 	case nodeAffinityStrategy:
-		var args struct {
-			scoped
-			Types []string `json:"nodeAffinityType"`
-		}
+		var args affinityArgs
 		err := decode(data, &args)
 		rules, invalid := choose("nodeAffinityType", args.Types, map[string]Rule{
 			"requiredDuringSchedulingIgnoredDuringExecution":  RequiredNodeAffinity,
@@ -157,10 +157,7 @@ func readArgs(plugin string, data json.RawMessage) ([]Rule, Namespaces, error) {
 		})
 		return rules, args.Namespaces, errors.Join(err, invalid)
 	case spreadStrategy:
-		args := struct {
-			scoped
-			Constraints []string `json:"constraints"`
-		}{Constraints: []string{"DoNotSchedule"}}
+		args := spreadArgs{Constraints: []string{"DoNotSchedule"}}
 		err := decode(data, &args)
 		rules, invalid := choose("constraints", args.Constraints, map[string]Rule{"DoNotSchedule": RequiredSpread, "ScheduleAnyway": PreferredSpread})
 		return rules, args.Namespaces, errors.Join(err, invalid)
@@ -171,10 +168,8 @@ func readArgs(plugin string, data json.RawMessage) ([]Rule, Namespaces, error) {
 			return []Rule{Taints}, args.Namespaces, err
 		}
 		return []Rule{PodAntiAffinity}, args.Namespaces, err
-	case evictor:
-		return nil, Namespaces{}, decode(data, &struct{}{})
 	default:
-		return nil, Namespaces{}, nil // addTo has refused it
+		return nil, Namespaces{}, nil // the evictor, or one that addTo has refused
 	}
 }
 

@@ -54,11 +54,12 @@ func TestRefusalsNameTheSetting(t *testing.T) {
 	}
 	taints := func(args string) string { return with(taintStrategy, "{name: "+taintStrategy+", args: {"+args+"}}") }
 	for _, c := range []struct{ text, want string }{
-		{"", "apiVersion: descheduler/v1alpha2"},
+		{"", "no strategy is enabled"},
 		{"[a]", "apiVersion: descheduler/v1alpha2"},
 		{"apiVersion: descheduler/v1alpha1\nkind: DeschedulerPolicy", "apiVersion: descheduler/v1alpha2"},
 		{head, "no strategy is enabled"},
-		{head + "kind: Other", `"kind" already set`},
+		{head + "kind: Other", `:3: the key "kind" is repeated`},
+		{head + "profils: []", `:3: the key "profils" is unknown or not supported; did you mean "profiles"?`},
 		{head + "nodeSelector: a=b", `"nodeSelector"`},
 		{head + "maxNoOfPodsToEvictTotal: -1", "maxNoOfPodsToEvictTotal"},
 		{head + "profiles: [{plugins: {sort: {}}}]", "plugins.sort"},

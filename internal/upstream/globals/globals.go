@@ -4,8 +4,11 @@
 package globals
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/pflag"
@@ -16,6 +19,7 @@ import (
 	"k8s.io/component-base/metrics"
 	metricsfeatures "k8s.io/component-base/metrics/features"
 
+	"github.com/master/master/internal/suggest"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 
@@ -40,15 +44,32 @@ func FlagNames() []string {
 	return flags.Names(set)
 }
 
-// Check reports what Apply would refuse, and changes nothing.
+// Check reports what Apply would refuse, and changes nothing. Each feature gate
+// must be an argument of its own.
 func Check(args config.Args) error {
 	registry := basecompatibility.NewComponentGlobalsRegistry()
 	gates := utilfeature.DefaultMutableFeatureGate.DeepCopyAndReset()
 	if err := registry.Register(basecompatibility.DefaultKubeComponent, compatibility.DefaultBuildEffectiveVersion(), gates); err != nil {
 		return err
 	}
-	_, err := set(registry, args)
-	return err
+	var known []string
+	for gate := range gates.GetAll() {
+		known = append(known, string(gate))
+	}
+	slices.Sort(known)
+	var unknown []error
+	for _, arg := range args.Only("feature-gates") {
+		if gate, _, _ := strings.Cut(arg.Value, "="); !slices.Contains(known, gate) {
+			unknown = append(unknown, fmt.Errorf("%s: there is no feature gate %q%s", arg.Origin, gate, suggest.Among(gate, known)))
+		}
+	}
+	if len(unknown) > 0 {
+		return errors.Join(unknown...)
+	}
+	if _, err := set(registry, args); err != nil {
+		return fmt.Errorf("%s: %w", cmp.Or(args...).Origin, err)
+	}
+	return nil
 }
 
 // Apply sets the process's globals. Later calls must repeat the same values.

@@ -1,0 +1,72 @@
+package pki
+
+import (
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/master/master/internal/atomicfile"
+)
+
+// fingerprints are the digests of the keys in each file, by its name. A CA's key
+// is checked against its certificate; a few changed bytes in the service-account
+// key or the encryption key would only make another valid one.
+type fingerprints map[string][]string
+
+func (f fingerprints) add(file string, key []byte) {
+	f[filepath.Base(file)] = append(f[filepath.Base(file)], fmt.Sprintf("%x", sha256.Sum256(key)))
+}
+
+func (s Store) fingerprintsFile() string { return s.path("fingerprints.json") }
+
+// RecordRoots is CheckRoots, and has later checks expect the keys that it found.
+func (s Store) RecordRoots() error {
+	if err := s.CheckRoots(); err != nil {
+		return err
+	}
+	current, err := s.checkKeys()
+	if err != nil {
+		return err
+	}
+	data, err := json.Marshal(current)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.fingerprintsFile(), data)
+}
+
+// checkKeys requires one recorded key in each file, which leaves room to rotate
+// by adding a key before the old one is removed.
+func (s Store) checkKeys() (fingerprints, error) {
+	signing, badSigning := readKey(s.ServiceAccountKey())
+	secrets, badSecrets := s.encryptionKeys()
+	if err := errors.Join(badSigning, badSecrets); err != nil {
+		return nil, err
+	}
+	public, err := x509.MarshalPKIXPublicKey(signing.Public())
+	if err != nil {
+		return nil, unusable(s.ServiceAccountKey(), err)
+	}
+	current, recorded := fingerprints{}, fingerprints{}
+	current.add(s.ServiceAccountKey(), public)
+	for _, secret := range secrets {
+		current.add(s.EncryptionConfig(), []byte(secret))
+	}
+	// A lost record costs only this check.
+	if data, err := os.ReadFile(s.fingerprintsFile()); err != nil || json.Unmarshal(data, &recorded) != nil {
+		return current, nil
+	}
+	var errs []error
+	for name, expected := range recorded {
+		if !slices.ContainsFunc(current[name], func(digest string) bool { return slices.Contains(expected, digest) }) {
+			errs = append(errs, fmt.Errorf("%s no longer holds the key that the cluster has been using; restore it from a backup, or if you replaced it on purpose, delete %s",
+				s.path(name), s.fingerprintsFile()))
+		}
+	}
+	return current, errors.Join(errs...)
+}
