@@ -14,7 +14,7 @@ DIST ?= dist
 STAGE := $(DIST)/linux-$(ARCH)
 
 # These import nothing from k8s.io/kubernetes, which makes -race affordable.
-RACE_PACKAGES := ./internal/supervisor ./internal/election
+RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/pacing
 
 .PHONY: build run test test-system soak bench lint generate promises dist package
 

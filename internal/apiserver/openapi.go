@@ -23,6 +23,8 @@ const (
 //
 // Clients get them from the aggregator. It fetches version 2 on demand, but polls
 // the index of version 3 every second, and so is shown an empty one until then.
+// The admission of mutating policies asks for version 3 as soon as the server
+// serves, so that one is built while upstream's start-up hooks sleep.
 type lazyOpenAPI struct {
 	routes routes.OpenAPI
 	v2, v3 func() http.Handler

@@ -13,6 +13,7 @@ import (
 	componentconfig "k8s.io/component-base/config"
 
 	"github.com/master/master/internal/election"
+	"github.com/master/master/internal/pacing"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/pkg/component"
 )
@@ -46,9 +47,15 @@ func (a *Attempt) newFence() *election.Fence {
 func (a *Attempt) Progress() *supervisor.Attempt { return a.progress }
 
 // ClientConfig implements component.Attempt.
-func (a *Attempt) ClientConfig() *rest.Config {
+func (a *Attempt) ClientConfig() *rest.Config { return a.behind(a.fence) }
+
+func (a *Attempt) behind(fences ...*election.Fence) *rest.Config {
 	client := rest.CopyConfig(a.unfenced)
-	client.Wrap(a.fence.Wrap)
+	for _, fence := range fences {
+		client.Wrap(fence.Wrap)
+	}
+	// Outside the fences, which so check a write after it has waited.
+	client.Wrap(pacing.Wrap)
 	return client
 }
 

@@ -26,11 +26,7 @@ func (a *Attempt) Second(namespace, name string) *Second {
 }
 
 // ClientConfig is for clients that can write only while both Leases are held.
-func (s *Second) ClientConfig() *rest.Config {
-	client := s.first.ClientConfig()
-	client.Wrap(s.fence.Wrap)
-	return client
-}
+func (s *Second) ClientConfig() *rest.Config { return s.first.behind(s.first.fence, s.fence) }
 
 // Hold waits for the Lease, and runs work for one term. It returns what ended
 // the term, and leaves it to the caller whether that fails the attempt.

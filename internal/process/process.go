@@ -19,6 +19,7 @@ import (
 
 	"github.com/master/master/internal/control"
 	"github.com/master/master/internal/logging"
+	"github.com/master/master/internal/memory"
 	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/systemd"
@@ -101,7 +102,7 @@ func (p *process) serve(ctx context.Context, claimed *claims) error {
 	p.prepareUpkeep(routes)
 	p.prepareReadiness(routes)
 	p.prepareSplit(routes)
-	return component.Parallel(serving,
+	return component.Parallel(serving, memory.Follow,
 		func(serving context.Context) error { return control.Serve(serving, claimed.control, p, routes) },
 		func(serving context.Context) error { return p.monitor(serving, claimed) },
 		func(serving context.Context) error {

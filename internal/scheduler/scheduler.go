@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/component-base/configz"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	"k8s.io/kubernetes/pkg/scheduler/framework/parallelize"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"github.com/master/master/internal/access"
@@ -80,6 +82,10 @@ func (o Options) configure() (component.Plan, error) {
 		if err := profiles.EnableSharedGPU(&file.KubeSchedulerConfiguration); err != nil {
 			return component.Plan{}, file.blame(err)
 		}
+	}
+	// Upstream's plugins only compute, so workers beyond the cores are overhead.
+	if file.Parallelism == nil && len(o.Plugins) == 0 {
+		file.Parallelism = new(int32(min(runtime.GOMAXPROCS(0), parallelize.DefaultParallelism)))
 	}
 	settings := flags.Defaults("leader-elect-resource-name", "kube-scheduler").Override(file.clientArgs()).Override(own)
 

@@ -83,6 +83,7 @@ func newStock(t *testing.T, m *harness.Master, tuned bool, args []string) *stock
 	client, peer := "http://"+harness.Loopback(harness.Port(t)), "http://"+harness.Loopback(harness.Port(t))
 	s := &stock{t: t, m: m, flags: map[string]config.Args{}, local: map[string]bool{}, etcd: []string{
 		"--data-dir", m.Path("stock-etcd"), "--listen-client-urls", client, "--advertise-client-urls", client, "--listen-peer-urls", peer,
+		"--watch-progress-notify-interval", "5s", // as master and kubeadm set it
 	}}
 	for _, view := range [][]string{nil, args} {
 		var viewed struct {

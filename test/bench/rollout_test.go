@@ -5,11 +5,14 @@ package bench
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -17,21 +20,24 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/master/master/test/harness"
 )
 
-// simulateNodes runs them in a process that belongs to neither side.
+// simulateNodes runs them in a process that belongs to neither side. It has a copy
+// of the binary, whose pages would otherwise halve master's share of them.
 func simulateNodes(t *testing.T, m *harness.Master, count int) {
-	harness.New(t).StartReady("simulated-nodes", "--simulated-nodes", fmt.Sprint(count), "--kubeconfig", m.AdminKubeconfig())
+	nodes := harness.New(t)
+	nodes.Program = nodes.Path("nodes")
+	harness.Must(t, exec.Command("cp", harness.Build(t, harness.MasterProgram), nodes.Program).Run())
+	syscall.Sync()
+	nodes.StartReady("simulated-nodes", "--simulated-nodes", fmt.Sprint(count), "--kubeconfig", m.AdminKubeconfig())
 }
 
 func awaitBound(t *testing.T, client kubernetes.Interface, selector string, count int) {
 	pods := cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceDefault, func(options *metav1.ListOptions) {
 		options.LabelSelector, options.FieldSelector = selector, "spec.nodeName!="
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
 	defer cancel()
 	_, err := watchtools.UntilWithSync(ctx, pods, &corev1.Pod{}, nil, func(event watch.Event) (bool, error) {
 		if event.Type == watch.Added {
@@ -67,23 +73,69 @@ func probeLatency(t *testing.T, m *harness.Master) (p99 func() time.Duration) {
 	}
 }
 
+// withNodes starts a plane, and returns once pods can run on it.
+func withNodes(t *testing.T, s side, count int) (*harness.Master, plane) {
+	m := harness.New(t)
+	// The default range has room for 256 nodes.
+	p := s.open(t, m, "--controllers-arg", "cluster-cidr=10.128.0.0/9")
+	p.start()
+	awaitAPI(t, m)
+	simulateNodes(t, m, count)
+	client := m.Client()
+	await(t, "the nodes to lose their first taint", func() bool {
+		time.Sleep(time.Second)
+		nodes, err := client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
+		return err == nil && !slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool { return len(node.Spec.Taints) > 0 })
+	})
+	return m, p
+}
+
+// rollOut returns the time from the first Deployment's creation to the last binding.
+func rollOut(t *testing.T, client kubernetes.Interface, deployments, replicas int) time.Duration {
+	began := time.Now()
+	for i := range deployments {
+		_, err := client.AppsV1().Deployments(metav1.NamespaceDefault).Create(t.Context(), harness.Deployment(fmt.Sprint("app-", i), int32(replicas)), metav1.CreateOptions{})
+		harness.Must(t, err)
+	}
+	awaitBound(t, client, "app", deployments*replicas)
+	return time.Since(began)
+}
+
 func TestRollout(t *testing.T) {
 	const nodes, replicas = 100, 3000
 	inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
-		m := harness.New(t)
-		p := s.open(t, m)
-		p.start()
-		awaitAPI(t, m)
-		client := m.Client()
-		simulateNodes(t, m, nodes)
-		harness.Deploy(t, client, "warm", 1)
-
-		p99, began := probeLatency(t, m), time.Now()
-		_, err := client.AppsV1().Deployments(metav1.NamespaceDefault).Create(t.Context(), harness.Deployment("big", replicas), metav1.CreateOptions{})
-		harness.Must(t, err)
-		awaitBound(t, client, "app=big", replicas)
-		record("3,000 replicas on 100 nodes, pods/s", replicas/time.Since(began).Seconds())
-		record("memory at the end of that, MiB", memoryMiB(t, p))
+		m, p := withNodes(t, s, nodes)
+		p99, used := probeLatency(t, m), cpuSeconds(t, p)
+		record("3,000 replicas on 100 nodes, pods/s", replicas/rollOut(t, m.Client(), 1, replicas).Seconds())
+		record("CPU for that, s", cpuSeconds(t, p)-used)
+		record("memory at the end of that, MiB", memoryMiB(t, p, "Pss:"))
 		record("p99 of an outside GET meanwhile, ms", 1000*p99().Seconds())
 	})
+}
+
+func TestGrowth(t *testing.T) {
+	const replicas, podsPerNode = 100, 30
+	for _, nodes := range []int{100, 1000} {
+		inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
+			m, p := withNodes(t, s, nodes)
+			client, pods, before := m.Client(), nodes*podsPerNode, memoryMiB(t, p, "Pss:")
+			holders := leaseHolders(t, client)
+			took := rollOut(t, client, pods/replicas, replicas)
+			size := fmt.Sprintf("%d pods on %d nodes: ", pods, nodes)
+			record(size+"ms per pod", 1000*took.Seconds()/float64(pods))
+			record(size+"KiB more per pod", 1024*(memoryMiB(t, p, "Pss:")-before)/float64(pods))
+			if now := leaseHolders(t, client); !slices.Equal(now, holders) {
+				t.Errorf("a Lease was lost: the holders were %v and are %v", holders, now)
+			}
+		})
+	}
+}
+
+func leaseHolders(t *testing.T, client kubernetes.Interface) (holders []string) {
+	for _, name := range []string{"kube-scheduler", "kube-controller-manager", "master-simulated-nodes"} {
+		lease, err := client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), name, metav1.GetOptions{})
+		harness.Must(t, err)
+		holders = append(holders, *lease.Spec.HolderIdentity)
+	}
+	return holders
 }

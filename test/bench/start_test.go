@@ -48,7 +48,8 @@ func TestStartAndIdle(t *testing.T) {
 		since, used := time.Now(), cpuSeconds(t, p)
 		time.Sleep(20 * time.Second)
 		record("idle CPU, millicores", 1000*(cpuSeconds(t, p)-used)/time.Since(since).Seconds())
-		record("idle memory, MiB", memoryMiB(t, p))
+		record("idle memory, MiB", memoryMiB(t, p, "Pss:"))
+		record("of which not the programs' files, MiB", memoryMiB(t, p, "Pss_Anon:"))
 
 		p.stop(syscall.SIGTERM)
 		record("start after a clean stop, s", startUntilBound(t, p, "second"))

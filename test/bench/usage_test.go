@@ -26,12 +26,11 @@ func procNumber(t *testing.T, p plane, file string, pick func(words []string) []
 	return sum
 }
 
-// memoryMiB is the resident set. The proportional one would flatter master, whose
-// binary the simulated nodes share.
-func memoryMiB(t *testing.T, p plane) float64 {
+// memoryMiB adds up a line of smaps_rollup.
+func memoryMiB(t *testing.T, p plane, line string) float64 {
 	return procNumber(t, p, "smaps_rollup", func(words []string) []string {
 		for i, word := range words {
-			if word == "Rss:" {
+			if word == line {
 				return words[i+1 : i+2]
 			}
 		}

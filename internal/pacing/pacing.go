@@ -1,0 +1,67 @@
+// Package pacing keeps one client's burst of writes from crowding out the rest of
+// the process.
+//
+// A ReplicaSet sends 500 creations at once. Between programs the kernel shares
+// the cores fairly, but goroutines wait in line, so each outside request and each
+// Lease renewal would queue behind all 500, many times over.
+package pacing
+
+import (
+	"net/http"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/master/master/internal/election"
+)
+
+const (
+	writesPerCore = 16
+	// A write that takes longer than this is waiting, as for a webhook, and gives
+	// up its place. So nothing that is slow can hold up the writes behind it.
+	longestTurn = 250 * time.Millisecond
+	// maxWaitingEvents bounds their memory. Further ones count as ordinary writes.
+	maxWaitingEvents = 4000
+)
+
+// Wrap is a rest.Config's WrapTransport. Each transport that it makes sends a few
+// writes at a time, and Events one at a time, so that they trail the real work.
+func Wrap(next http.RoundTripper) http.RoundTripper {
+	return &transport{next: next, writes: make(chan struct{}, writesPerCore*runtime.GOMAXPROCS(0)), events: make(chan struct{}, 1)}
+}
+
+type transport struct {
+	next           http.RoundTripper
+	writes, events chan struct{}
+	waitingEvents  atomic.Int32
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !election.IsWrite(request.Method) {
+		return t.next.RoundTrip(request)
+	}
+	lane := t.writes
+	if request.Method == http.MethodPost && strings.HasSuffix(request.URL.Path, "/events") {
+		defer t.waitingEvents.Add(-1)
+		if t.waitingEvents.Add(1) <= maxWaitingEvents {
+			lane = t.events
+		}
+	}
+	select {
+	case lane <- struct{}{}:
+	case <-request.Context().Done():
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, request.Context().Err()
+	}
+	leave := sync.OnceFunc(func() { <-lane })
+	defer leave()
+	defer time.AfterFunc(longestTurn, leave).Stop()
+	return t.next.RoundTrip(request)
+}
+
+// WrappedRoundTripper lets client-go reach the transport beneath.
+func (t *transport) WrappedRoundTripper() http.RoundTripper { return t.next }
