@@ -35,6 +35,10 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # Receiving only to wait for a goroutine, whose error is reported elsewhere.
+      - linters: [errcheck]
+        source: '^\s*(case |if )?<-'
 
 formatters:
   enable: [gofmt]

@@ -47,7 +47,8 @@ func (q Queue) Run(ctx context.Context, workers int, sync func(context.Context, 
 	}}
 	for range workers {
 		tasks = append(tasks, func(ctx context.Context) error {
-			for ctx.Err() == nil && q.next(ctx, sync) {
+			for more := true; more && ctx.Err() == nil; {
+				more = q.next(ctx, sync)
 			}
 			return nil
 		})

@@ -116,7 +116,7 @@ func TestBrokenComponentsLeaveTheAPIServing(t *testing.T) {
 
 func TestSchedulerConfigurationAndElectionSettings(t *testing.T) {
 	t.Parallel()
-	extender := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	extender := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(extenderv1.ExtenderFilterResult{NodeNames: &[]string{"simulated-1"}})
 	}))
 	defer extender.Close()

@@ -26,12 +26,14 @@ func TestStoredFormatsOpen(t *testing.T) {
 			writeFixtures(t, fixtures)
 		}
 		t.Run(fmt.Sprint("data directory ", format), func(t *testing.T) {
+			t.Parallel()
 			m := harness.New(t)
 			harness.Must(t, os.Mkdir(m.Dir, 0o700))
 			tar(t, "-xzf", fixtures+"/data.tar.gz", "--no-same-owner", "-C", m.Dir)
 			checkFixture(t, m, fixtures)
 		})
 		t.Run(fmt.Sprint("snapshot ", format), func(t *testing.T) {
+			t.Parallel()
 			m := harness.New(t)
 			// The command would refuse one from two minor versions ago.
 			lock, err := datadir.Dir(m.Dir).Lock()

@@ -153,12 +153,13 @@ func TestRebalancer(t *testing.T) {
 		// One at a time: each replacement runs before the next eviction.
 		awaited := false
 		for _, write := range r.AuditedWrites() {
-			if write.Resource == "pods/eviction" {
+			switch write.Resource {
+			case "pods/eviction":
 				if awaited {
 					t.Errorf("%s was evicted before the last replacement was bound", write.Name)
 				}
 				awaited = true
-			} else if write.Resource == "pods/binding" {
+			case "pods/binding":
 				awaited = false
 			}
 		}

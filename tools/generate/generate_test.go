@@ -37,7 +37,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	}
 	cases := map[string]bool{
 		"scheduler: {args: [a=b, {name: c, value: 1}]}": true, "apiserver: {args: {a: [1, x]}}": true, "snapshots: {interval: 0}": true,
-		"schedular: {}": false, "supervisor: {maxBackoff: 15}": false, "securePort: [1]": false, "controllers: {groups: [{nmae: a}]}": false,
+		"schedular: {}": false, "supervisor: {maxBackoff: 15}": false, "securePort: [1]": false, "controllers: {groups: [{namr: a}]}": false,
 	}
 	// The manual's examples of this file must be right, too.
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))

@@ -153,7 +153,7 @@ func (p *sharedGPU) PreScore(_ context.Context, state fwk.CycleState, _ *corev1.
 	for i, node := range nodes {
 		names[i] = node.Node().Name
 	}
-	c.scores = p.allocator.Scores(c.request, names, fwk.MaxNodeScore)
+	c.scores = p.allocator.Scores(c.request, names, fwk.MaxScore)
 	return nil
 }
 

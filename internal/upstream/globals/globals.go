@@ -24,11 +24,11 @@ import (
 	"github.com/master/master/pkg/config"
 
 	// What the stock programs' main packages import for its effect.
-	_ "time/tzdata"
-
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
 	_ "k8s.io/component-base/metrics/prometheus/version"
+	_ "time/tzdata"
 
+	// What their linker flags do.
 	_ "github.com/master/master/internal/upstream/version"
 )
 
