@@ -69,7 +69,8 @@ func carry[T any](s source, path, field string, set func(*config.Config, T)) {
 	}
 	place := s.place(node, path)
 	var value T
-	if err := node.Decode(&value); err != nil {
+	// Without its quotes, "300" reads as 300 does.
+	if node.Decode(&value) != nil && (node.Kind != yaml.ScalarNode || (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(&value) != nil) {
 		s.omit(place, "its value is not of the expected form")
 		return
 	}

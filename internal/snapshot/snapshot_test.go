@@ -3,6 +3,7 @@ package snapshot
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/json"
@@ -137,18 +138,16 @@ func TestEveryCutAndFlipIsNoticed(t *testing.T) {
 
 func TestRetention(t *testing.T) {
 	dir := datadir.Dir(t.TempDir())
-	must(t, dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.EtcdMember = "a" }))
+	must(t, dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.ID = "own" }))
 	shelf := ShelfOf(dir, t.TempDir())
 	// From oldest to newest by the clock, which was set back before the latest.
 	for age, manifest := range []Manifest{
 		{Reason: Scheduled, Endpoint: "latest"}, {Reason: FirstReady}, {Reason: BeforeJoin}, {Reason: BeforeUpgrade}, {Reason: Manual},
-		{Reason: Scheduled, Endpoint: "another member's", Member: "b"}, {Reason: Scheduled, Endpoint: "another cluster's", Cluster: "c"},
+		{Reason: Scheduled, Endpoint: "another directory's", Origin: "other"}, {Reason: Scheduled, Endpoint: "another cluster's", Cluster: "c"},
 		{Reason: Scheduled, Endpoint: "removed"}, {Reason: Scheduled, Endpoint: "recent"},
 	} {
 		manifest.Format, manifest.Created = format, time.Unix(int64(age), 0)
-		if manifest.Member == "" {
-			manifest.Member = "a"
-		}
+		manifest.Member, manifest.Origin = "a", cmp.Or(manifest.Origin, "own")
 		must(t, os.WriteFile(filepath.Join(shelf.Path, string(manifest.Reason)+manifest.Endpoint), archiveOf(t, manifest), 0o600))
 	}
 	must(t, os.WriteFile(filepath.Join(shelf.Path, "unreadable"+extension), nil, 0o600))

@@ -100,7 +100,7 @@ func (c *checker) check(node *yaml.Node, want reflect.Type, name string) {
 		c.check(node, want.Elem(), name)
 	case node.Kind == yaml.ScalarNode:
 		if data, err := toJSON(node); err != nil || json.Unmarshal(data, reflect.New(want).Interface()) != nil {
-			c.fail(node.Line, name+": want "+describe(want))
+			c.fail(node.Line, name+": want "+describe(want)+quoteHint(node, want))
 		}
 	case decodesItself:
 	case node.Kind == yaml.SequenceNode && want.Kind() == reflect.Slice:
@@ -148,6 +148,13 @@ func jsonFields(of reflect.Type) map[string]reflect.Type {
 		}
 	}
 	return fields
+}
+
+func quoteHint(node *yaml.Node, want reflect.Type) string {
+	if data, err := toJSON(&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}); err == nil && json.Unmarshal(data, reflect.New(want).Interface()) == nil {
+		return ", without quotes"
+	}
+	return ""
 }
 
 func describe(want reflect.Type) string {

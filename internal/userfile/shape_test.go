@@ -26,6 +26,7 @@ func TestShapeNamesEveryMistakeWithItsLine(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{head + "enabled: yes\nplugins: [&a {name: a}, {<<: *a}]", `{"apiVersion":"v1","enabled":true,"kind":"K","plugins":[{"name":"a"},{"name":"a"}]}`},
 		{`{"apiVersion": "v1", "kind": "K", "plugins": [{"name": "\/\ud83d\ude00"}]}`, `{"apiVersion":"v1","kind":"K","plugins":[{"name":"/😀"}]}`},
+		{head + "plugins:\n\t- {}", "f:5: found character that cannot start any token; indent with spaces, not tabs"},
 		{"kind: K", "f must have apiVersion: v1 and kind: K"},
 		{head + "\nkind: K", `f:5: the key "kind" is repeated; keep one, or put --- between two objects`},
 		{head + "wait: 15\nenabled: [x]\nplugins:\n- args:\n    enabld: true", `f:4: wait: want a duration with a unit, such as 15s

@@ -50,7 +50,7 @@ func ReadStream(path string) (documents []Document, mistakes []error) {
 	for _, next := range append(separator.FindAllIndex(text, -1), []int{len(text)}) {
 		part := text[start:next[0]]
 		if document, err := parsePart(part); err != nil {
-			mistakes = append(mistakes, locate(err, path, linesBefore))
+			mistakes = append(mistakes, fmt.Errorf("%w%s", locate(err, path, linesBefore), likelyCause(part)))
 		} else if document.JSON != nil {
 			documents = append(documents, Document{linesBefore + document.Line, document.JSON})
 		}

@@ -63,7 +63,7 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return roots, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
+			return nil, fmt.Errorf("%w%s", locate(err, path, 0), likelyCause(text))
 		}
 		root := document.Content[0]
 		if !withinLimits(root, 0, &budget) {
@@ -72,6 +72,23 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 		if root.ShortTag() != "!!null" {
 			roots = append(roots, root)
 		}
+	}
+}
+
+var tabIndent = regexp.MustCompile(`(?m)^ *\t+\S`)
+
+// likelyCause names what copying and pasting leaves in a file that will not parse.
+// The parser speaks only of tokens, and none of these shows in an editor.
+func likelyCause(text []byte) string {
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return "; remove the Markdown fence around it"
+	case tabIndent.Match(text):
+		return "; indent with spaces, not tabs"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "; replace its non-breaking spaces with plain ones"
+	default:
+		return ""
 	}
 }
 

@@ -60,7 +60,7 @@ func TestConfigValidateFindsComponentMistakes(t *testing.T) {
 		{"scheduler", "write-config-to=x", "would end the process"},
 		{"scheduler", "feature-gates=NoSuchGate=true", "NoSuchGate"},
 		{"scheduler", "leader-elect-lease-duration=5s", "must be longer than --leader-elect-renew-deadline=10s"},
-		{"scheduler", schedulerFile("field.yaml", schedulerHeader+"profile: []"), `unknown field "profile"`},
+		{"scheduler", schedulerFile("field.yaml", schedulerHeader+"profile: []"), `field.yaml:3: the key "profile" is unknown or not supported; did you mean "profiles"?`},
 		{"scheduler", schedulerFile("kind.yaml", "kind: Policy"), "kind: KubeSchedulerConfiguration"},
 		{"scheduler", schedulerFile("plugin.yaml", schedulerHeader+"profiles: [{plugins: {filter: {enabled: [{name: Absent}]}}}]"), "Absent"},
 		{"scheduler", schedulerFile("range.yaml", schedulerHeader+"percentageOfNodesToScore: 101"), "percentageOfNodesToScore"},

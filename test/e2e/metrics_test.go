@@ -351,7 +351,7 @@ func TestMonitoringMistakes(t *testing.T) {
 		{[]string{"scrape-config"}, 1, "--data-dir"},
 		{[]string{"scrape-config", "--target", "https://127.0.0.1:1"}, 2, "HOST:PORT"},
 		{[]string{"scrape-config", "--target", "127.0.0.1:1", "--stock", "scheduler=127.0.0.1:1"}, 2, "named twice"},
-		{[]string{"scrape-config", "--stock", "etcd=127.0.0.1:1"}, 2, "scheduler=HOST:PORT"},
+		{[]string{"scrape-config", "--stock", "etcd=127.0.0.1:1"}, 2, "NAME=HOST:PORT"},
 		{[]string{"config", "view", "--config", m.Write("ports.yaml", "status: {schedulerPort: 8444}")}, 2, "is the same as statusPort"},
 		{[]string{"config", "validate", "--config", m.Write("tls.yaml", "status: {certFile: absent.pem, keyFile: absent.pem}")}, 2, "absent.pem"},
 		{[]string{"config", "validate", "--config", m.Write("ca.yaml", "status: {clientCAFile: ca.yaml}")}, 2, "want PEM certificates"},

@@ -179,7 +179,7 @@ func checkJoinTokens(t *testing.T, m *harness.Master) {
 
 	id, secret, _ := strings.Cut(deleted, ".")
 	listed := m.CLI("token", "list", "-o", "json")
-	harness.Contains(t, m.CLI("token", "list"), id, "rack 7")
+	harness.Contains(t, m.CLI("token", "list"), id, `"rack\t7"`)
 	if !json.Valid([]byte(listed)) || !strings.Contains(listed, id) || strings.Contains(listed+m.Log(), secret) {
 		t.Errorf("the list lacks the ID, or it or the log has the secret: %s", listed)
 	}
