@@ -10,6 +10,8 @@ NFPM := bin/nfpm-$(NFPM_VERSION)
 ARCH ?= $(shell go env GOARCH)
 # A package's version must begin with a digit.
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//' | grep . || echo 0.0.0)
+# Without one, the binary reports the commit that Go has recorded.
+STAMP := $(if $(filter-out 0.0.0,$(VERSION)),-X github.com/master/master/internal/upstream/version.release=v$(VERSION))
 DIST ?= dist
 STAGE := $(DIST)/linux-$(ARCH)
 
@@ -53,7 +55,7 @@ promises: generate
 
 # A static build shares nothing with the others, so the first takes as long again.
 dist:
-	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o "$(STAGE)/master" ./cmd/master
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w $(STAMP)' -o "$(STAGE)/master" ./cmd/master
 	$(MAKE) package
 
 # Packs the binary in $(STAGE). The completions come from one that runs on this host.

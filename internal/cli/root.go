@@ -59,6 +59,8 @@ func Main(extensions plane.Extensions) int {
 }
 
 func (a *app) root() *cobra.Command {
+	// Upstream's packages register flags here that cobra would offer, and master does not act on.
+	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	startCommand := a.startCommand()
 	root := &cobra.Command{
 		Use:   "master",
@@ -103,8 +105,6 @@ func (a *app) root() *cobra.Command {
 	root.RemoveCommand(completion)
 	root.AddCommand(group("completion", completion.Short, "  source <(master completion bash)", slices.Clone(completion.Commands())...))
 	root.SetFlagErrorFunc(suggestFlag)
-	// Upstream's packages register flags there that master does not act on.
-	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	return root
 }
 

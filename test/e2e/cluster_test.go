@@ -86,6 +86,7 @@ func TestDefaultCluster(t *testing.T) {
 func checkVersions(t *testing.T, m *harness.Master) {
 	want := harness.KubernetesVersion(t)
 	harness.Contains(t, m.CLI("version"), want)
+	harness.Contains(t, m.CLI("--version"), want)
 	harness.Contains(t, m.CLI("kubectl", "version"), "Client Version: "+want, "Server Version: "+want)
 	harness.Contains(t, m.CLI("kubectl", "get", "--raw", "/metrics"), `git_version="`+want+`"`)
 }

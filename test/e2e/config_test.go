@@ -51,6 +51,15 @@ scheduler:
 	harness.Contains(t, m.CLI("config", "validate", "--config", file), "valid")
 }
 
+func TestConfigValidateReportsAllAtOnce(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	file := m.Write("m.yaml", "bindAdress: x\nsupervisor: {maxBackoff: 3}\napiserver: {args: {audit-log-maxag: 1}}\n")
+	expectExit(t, m.Try("config", "validate", "--config", file), 2,
+		`m.yaml:1: unknown key "bindAdress"; did you mean "bindAddress"?`, "m.yaml:2: supervisor.maxBackoff: want a duration with a unit",
+		`m.yaml:3: unknown flag --audit-log-maxag; did you mean "audit-log-maxage"?`)
+}
+
 func TestConfigValidateFindsComponentMistakes(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)

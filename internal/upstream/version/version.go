@@ -12,6 +12,7 @@
 package version
 
 import (
+	"cmp"
 	"runtime/debug"
 	"strconv"
 	_ "unsafe" // for go:linkname
@@ -50,8 +51,11 @@ func Kubernetes() string { return ofModule("k8s.io/kubernetes") }
 // Etcd is the version of etcd in this binary.
 func Etcd() string { return ofModule("go.etcd.io/etcd/server/v3") }
 
+// release is set by `make dist`.
+var release string
+
 // Master is master's own version, or "(devel)" for a build that has none.
-func Master() string { return ofModule("github.com/master/master") }
+func Master() string { return cmp.Or(release, ofModule("github.com/master/master")) }
 
 func ofModule(path string) string {
 	if info, ok := debug.ReadBuildInfo(); ok {
