@@ -37,7 +37,7 @@ func awaitBound(t *testing.T, client kubernetes.Interface, selector string, coun
 	pods := cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceDefault, func(options *metav1.ListOptions) {
 		options.LabelSelector, options.FieldSelector = selector, "spec.nodeName!="
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
 	_, err := watchtools.UntilWithSync(ctx, pods, &corev1.Pod{}, nil, func(event watch.Event) (bool, error) {
 		if event.Type == watch.Added {

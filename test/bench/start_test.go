@@ -39,7 +39,7 @@ func startUntilBound(t *testing.T, p plane, deployment string) float64 {
 }
 
 func TestStartAndIdle(t *testing.T) {
-	inTurns(t, []side{masterSide, stockSide}, func(t *testing.T, s side, record func(string, float64)) {
+	inTurns(t, []side{masterSide, stockSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
 		p := s.open(t, harness.New(t))
 		began := time.Now()
 		record("first start until a pod is bound, s", startUntilBound(t, p, "first"))
