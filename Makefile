@@ -21,7 +21,7 @@ RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/pacing
 .PHONY: build run test test-system soak bench lint generate promises dist package
 
 build:
-	@test -x bin/master || echo "The first build compiles Kubernetes: about 15 minutes on 2 cores."
+	@test -x bin/master || echo "The first build compiles Kubernetes: up to 15 minutes on 2 cores."
 	go build -ldflags='-s -w' -o bin/master ./cmd/master
 
 run: build

@@ -13,12 +13,15 @@ var routine = []string{
 	"The manifest file is empty, ignoring",
 	"Found stale data, removed previous endpoints",
 	"Flexvolume plugin directory at",
+	// The API server's own controllers, in the first moment of a new cluster.
+	`namespaces "kube-system" not found`,
 	// The API server, as it tends its own endpoints, and when a client of exec hangs up.
 	"Resetting endpoints for master service",
 	"Error removing old endpoints from kubernetes service",
 	"Error on socket receive",
 	// Contention that controllers resolve by trying again.
 	"the object has been modified; please apply your changes to the latest version",
+	"is not as new as written version",
 	// etcd: on a private socket, on a first start, and beside its own warning of a slow request.
 	"Running http and grpc server on single port",
 	"simple token is not cryptographically signed",
