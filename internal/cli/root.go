@@ -84,6 +84,8 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.dataDirFlag, "data-dir", "",
 		"the process's data `directory` (default $MASTER_DATA_DIR, else /var/lib/master for root, else $XDG_DATA_HOME/master)")
+	// Left to cobra it would also be -v, which elsewhere is the log's verbosity.
+	root.Flags().Bool("version", false, "print the version")
 	root.AddCommand(
 		startCommand,
 		a.statusCommand(),
