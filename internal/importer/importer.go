@@ -133,7 +133,8 @@ func (c *conversion) dropNamed(complaint string) bool {
 // setting without which some part of the complaint goes away.
 //
 // Taking out an innocent setting can hide the complaint behind a new one, as when
-// it is half of a pair. So one whose removal adds nothing is preferred.
+// it is half of a pair. So one that the complaint names, or whose removal adds
+// nothing, is preferred.
 func (c *conversion) dropCulprit(complaint string, validate func(*config.Config) error) bool {
 	suspect, reason := -1, ""
 	for i, s := range slices.Backward(c.settings) {
@@ -146,10 +147,11 @@ func (c *conversion) dropCulprit(complaint string, validate func(*config.Config)
 			continue
 		}
 		named := s.flag != "" && strings.Contains(strings.Join(gone, "\n"), s.flag)
-		if suspect < 0 || named || len(added) == 0 {
+		certain := named || len(added) == 0
+		if certain || suspect < 0 {
 			suspect, reason = i, strings.Join(gone, "; ")
 		}
-		if named || len(added) == 0 {
+		if certain {
 			break
 		}
 	}

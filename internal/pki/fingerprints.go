@@ -26,10 +26,7 @@ func (s Store) fingerprintsFile() string { return s.path("fingerprints.json") }
 
 // RecordRoots is CheckRoots, and has later checks expect the keys that it found.
 func (s Store) RecordRoots() error {
-	if err := s.CheckRoots(); err != nil {
-		return err
-	}
-	current, err := s.checkKeys()
+	current, err := s.checkRoots()
 	if err != nil {
 		return err
 	}

@@ -43,13 +43,18 @@ func (s Store) CreateRoots() error {
 
 // CheckRoots names each root that is missing or damaged.
 func (s Store) CheckRoots() error {
+	_, err := s.checkRoots()
+	return err
+}
+
+func (s Store) checkRoots() (fingerprints, error) {
 	var errs []error
 	for _, authority := range authorities {
 		_, err := s.read(authority)
 		errs = append(errs, err)
 	}
-	_, err := s.checkKeys()
-	return errors.Join(append(errs, err)...)
+	current, err := s.checkKeys()
+	return current, errors.Join(append(errs, err)...)
 }
 
 func createIfMissing(path string, create func() ([]byte, error)) error {
