@@ -16,9 +16,9 @@ DIST ?= dist
 STAGE := $(DIST)/linux-$(ARCH)
 
 # These import nothing from k8s.io/kubernetes, which makes -race affordable.
-RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/pacing
+RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
 
-.PHONY: build run test test-system soak bench lint generate promises dist package
+.PHONY: build run test test-unit test-system soak bench lint generate promises dist package
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: up to 15 minutes on 2 cores."
@@ -26,6 +26,10 @@ build:
 
 run: build
 	@exec bin/master start --data-dir "$(TRIAL_DIR)" --simulated-nodes 3 $(ARGS)
+
+# Everything that runs without building the binary.
+test-unit:
+	go test -vet=off ./internal/... ./pkg/... ./tools/...
 
 # The race detector needs a C compiler; without one its packages are tested without it.
 test:

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"github.com/master/master/internal/cli"
-	"github.com/master/master/internal/plane"
+	_ "github.com/master/master/internal/cli/signals/early" // catches a signal that comes before main runs
+	"github.com/master/master/pkg/start"
 )
 
-func main() { os.Exit(cli.Main(plane.Extensions{})) }
+func main() { os.Exit(start.Main(start.Extensions{})) }

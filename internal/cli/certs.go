@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/master/master/internal/control"
 	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/process/control"
 )
 
 func (a *app) certsCommand() *cobra.Command {
@@ -91,5 +91,5 @@ func (a *app) rotateOffline() ([]string, error) {
 		return nil, err
 	}
 	defer lock.Release()
-	return store.Rotate(pki.DefaultLifetime)
+	return store.Rotate(nil, pki.DefaultLifetime)
 }

@@ -8,10 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/logging"
-	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/shell"
+	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/process/claim"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/telemetry/logging"
+	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
 )
 
@@ -21,22 +22,22 @@ func (a *app) configCommand() *cobra.Command {
 }
 
 // resolve does for an offline command what `start` does before it takes the directory.
-func (a *app) resolve(command *cobra.Command, cfg *config.Config, dir datadir.Dir) (*plane.Plane, error) {
+func (a *app) resolve(command *cobra.Command, cfg *config.Config, dir datadir.Dir) (*wiring.Spec, error) {
 	if err := logging.New(command.ErrOrStderr(), config.Default().Logging).Capture(); err != nil {
 		return nil, err
 	}
-	resolved, err := plane.Resolve(cfg, dir, a.extensions)
+	spec, err := wiring.Resolve(cfg, dir, a.extensions)
 	if err == nil {
-		err = resolved.Adopt()
+		err = spec.ApplyGlobals()
 	}
 	if err != nil {
 		return nil, usageError{err}
 	}
-	return resolved, nil
+	return spec, nil
 }
 
-func printNotices(command *cobra.Command, resolved *plane.Plane) {
-	for _, notice := range resolved.Notices {
+func printNotices(command *cobra.Command, spec *wiring.Spec) {
+	for _, notice := range spec.Notices {
 		fmt.Fprintln(command.ErrOrStderr(), "Note:", notice)
 	}
 }
@@ -67,23 +68,23 @@ func (a *app) configViewCommand() *cobra.Command {
 		if err != nil {
 			return usageError{err}
 		}
-		resolved, err := a.resolve(command, given, a.dir)
+		spec, err := a.resolve(command, given, a.dir)
 		if err != nil {
 			return err
 		}
-		printNotices(command, resolved)
-		cfg := resolved.Config
+		printNotices(command, spec)
+		cfg := spec.Config
 		view := configView{Process: append(config.Args{
 			{Name: "v", Value: fmt.Sprint(cfg.Logging.Verbosity), Origin: cfg.Origin("logging.verbosity")},
 			{Name: "logging-format", Value: cfg.Logging.Format, Origin: cfg.Origin("logging.format")},
-		}, resolved.Globals...)}
+		}, spec.Globals...)}
 		var mistakes []error
-		for _, part := range resolved.Parts {
-			settings, _, err := part.Describe()
+		for _, c := range spec.Components {
+			plan, err := c.Configure()
 			if err != nil {
-				mistakes = append(mistakes, usagef("%s: %w", part.Name, err))
+				mistakes = append(mistakes, usagef("%s: %w", c.Name, err))
 			}
-			view.Components = append(view.Components, componentView{part.Name, settings})
+			view.Components = append(view.Components, componentView{c.Name, plan.Settings})
 		}
 		return errors.Join(append(mistakes, printAs(command.OutOrStdout(), *format, view, printView))...)
 	}
@@ -114,14 +115,14 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 			return usageError{mistakes}
 		}
 		return withScratchDir(func(scratch datadir.Dir) error {
-			resolved, err := a.validate(command, cfg, scratch)
+			spec, err := a.validate(command, cfg, scratch)
 			if mistakes != nil {
 				return usageError{errors.Join(mistakes, err)}
 			}
 			if err != nil {
 				return err
 			}
-			printNotices(command, resolved)
+			printNotices(command, spec)
 			fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
 			return nil
 		})
@@ -130,18 +131,18 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 }
 
 // validate makes throwaway keys in scratch, since upstream's validation reads them.
-func (a *app) validate(command *cobra.Command, cfg *config.Config, scratch datadir.Dir) (*plane.Plane, error) {
-	resolved, err := a.resolve(command, cfg, scratch)
+func (a *app) validate(command *cobra.Command, cfg *config.Config, scratch datadir.Dir) (*wiring.Spec, error) {
+	spec, err := a.resolve(command, cfg, scratch)
 	if err != nil {
 		return nil, err
 	}
-	if err := resolved.Provision(); err != nil {
+	if err := claim.Provision(spec); err != nil {
 		return nil, err
 	}
-	if err := resolved.Verify(command.Context()); err != nil {
+	if err := spec.Components.Verify(command.Context()); err != nil {
 		return nil, usageError{err}
 	}
-	return resolved, nil
+	return spec, nil
 }
 
 func withScratchDir(use func(datadir.Dir) error) error {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 
-	"github.com/master/master/internal/addons"
-	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/simnodes"
+	"github.com/master/master/internal/components/addons"
+	"github.com/master/master/internal/components/simnodes"
+	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
 )
 
@@ -184,8 +184,8 @@ func include(cfg *config.Config, names ...string) {
 }
 
 func remove(cfg *config.Config, names, unwanted []string) []string {
-	unwanted = plane.ExpandNames(cfg, unwanted)
-	return slices.DeleteFunc(plane.ExpandNames(cfg, names), func(name string) bool { return slices.Contains(unwanted, name) })
+	unwanted = wiring.ExpandNames(cfg, unwanted)
+	return slices.DeleteFunc(wiring.ExpandNames(cfg, names), func(name string) bool { return slices.Contains(unwanted, name) })
 }
 
 // load reads the file afresh and lays the command line over it. Beside mistakes

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/configfile"
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/importer"
+	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/migration/importer"
+	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/pkg/config"
 )
 

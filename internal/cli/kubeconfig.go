@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/master/master/internal/pki"
-	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/wiring"
 )
 
 func (a *app) kubeconfigCommand() *cobra.Command {
@@ -53,7 +53,7 @@ func (a *app) issuer(command *cobra.Command) (store pki.Store, endpoint string, 
 	if err != nil {
 		return "", "", err
 	}
-	if plane.IsLoopbackURL(metadata.Endpoint) {
+	if wiring.IsLoopbackURL(metadata.Endpoint) {
 		fmt.Fprintf(command.ErrOrStderr(), "Note: the cluster's address, %s, works on this host only. For others, start master with --bind-address or --endpoint.\n", metadata.Endpoint)
 	}
 	return store, metadata.Endpoint, nil

@@ -14,7 +14,7 @@ import (
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
-	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/storage/datadir"
 )
 
 func (a *app) kubectlCommand() *cobra.Command {

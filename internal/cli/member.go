@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/master/master/internal/atomicfile"
-	"github.com/master/master/internal/control"
-	"github.com/master/master/internal/etcd"
-	"github.com/master/master/internal/membership"
-	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/components/etcd"
+	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/wiring"
 )
 
 func (a *app) memberCommand() *cobra.Command {
@@ -53,7 +53,7 @@ master restarts. Until then it is worth the whole cluster, so guard it.`,
 		if err != nil {
 			return err
 		}
-		if plane.IsLoopbackURL(invitation.Server) {
+		if wiring.IsLoopbackURL(invitation.Server) {
 			fmt.Fprintf(command.ErrOrStderr(), "Note: this master's address, %s, works on this host only. For others, start it with --bind-address.\n", invitation.Server)
 		}
 		text, err := yaml.Marshal(invitation)
@@ -199,10 +199,10 @@ func (a *app) saveSurvivor(ctx context.Context) (file string, err error) {
 	if err := membership.CheckLost(ctx, a.dir, metadata.Membership); err != nil {
 		return "", err
 	}
-	file, _, err = snapshot.ShelfOf(a.dir, metadata.Snapshots).Save(ctx, snapshot.BeforeRecover, 0)
+	file, _, err = snapshot.NewStore(a.dir, metadata.Snapshots).Save(ctx, snapshot.BeforeRecover, 0)
 	if err != nil && metadata.Snapshots != "" {
 		// The same outage may have taken the configured directory.
-		file, _, err = snapshot.ShelfOf(a.dir, "").Save(ctx, snapshot.BeforeRecover, 0)
+		file, _, err = snapshot.NewStore(a.dir, "").Save(ctx, snapshot.BeforeRecover, 0)
 	}
 	return file, err
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/supervisor"
 )
 

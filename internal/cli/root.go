@@ -10,13 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/master/master/internal/control"
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/signals"
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/cli/signals"
+	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/upstream/version"
-	"github.com/master/master/pkg/start"
+	"github.com/master/master/internal/wiring"
 )
 
 const (
@@ -33,7 +32,7 @@ func usagef(format string, values ...any) error { return usageError{fmt.Errorf(f
 
 // app is what the commands share.
 type app struct {
-	extensions  plane.Extensions
+	extensions  wiring.Extensions
 	dataDirFlag string
 	dir         datadir.Dir
 	// understood is set once the command line has been parsed and checked.
@@ -41,7 +40,8 @@ type app struct {
 }
 
 // Main runs the command in os.Args and returns its exit code.
-func Main(extensions plane.Extensions) int {
+func Main(extensions wiring.Extensions) int {
+	signals.Catch()
 	a := &app{extensions: extensions}
 	command, err := a.root().ExecuteC()
 	if err == nil {
@@ -52,7 +52,7 @@ func Main(extensions plane.Extensions) int {
 		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
 		return exitUsage
 	}
-	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, start.ErrInvalidConfig) {
+	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, wiring.ErrInvalidConfig) {
 		return exitUsage
 	}
 	return exitFailure

@@ -17,12 +17,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/master/master/internal/atomicfile"
-	"github.com/master/master/internal/controllers"
+	"github.com/master/master/internal/files/atomicfile"
 	"github.com/master/master/internal/pki"
-	"github.com/master/master/internal/plane"
-	"github.com/master/master/internal/scheduler"
-	"github.com/master/master/internal/scrape"
+	"github.com/master/master/internal/pki/credentials"
+	"github.com/master/master/internal/telemetry/scrape"
+	"github.com/master/master/pkg/controllers"
+	"github.com/master/master/pkg/scheduler"
 )
 
 const scrapeUser = "system:master:prometheus"
@@ -114,7 +114,7 @@ func (a *app) scrapeTargets(ctx context.Context, store pki.Store, others []strin
 		if address == report.StatusAddress {
 			continue // so that one command line serves on each of several masters
 		}
-		target, err := scrape.Discover(ctx, address, scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: plane.StatusName})
+		target, err := scrape.Discover(ctx, address, scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: credentials.StatusName})
 		if err != nil {
 			return nil, fmt.Errorf("--target %s: %w; name the status port of a running process of this cluster, which this host can reach", address, err)
 		}
@@ -126,7 +126,7 @@ func (a *app) scrapeTargets(ctx context.Context, store pki.Store, others []strin
 func issueScrapeCredential(store pki.Store, dir string, lifetime time.Duration) (scrape.TLS, error) {
 	// With certificate and key in one file, a running Prometheus never reads half of a renewal.
 	pair := filepath.Join(dir, "prometheus.pem")
-	tls := scrape.TLS{CAFile: filepath.Join(dir, "serving-ca.crt"), CertFile: pair, KeyFile: pair, ServerName: plane.StatusName}
+	tls := scrape.TLS{CAFile: filepath.Join(dir, "serving-ca.crt"), CertFile: pair, KeyFile: pair, ServerName: credentials.StatusName}
 	ca, err := os.ReadFile(store.CACert(pki.ServingCA))
 	if err != nil {
 		return tls, err

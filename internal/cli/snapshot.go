@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/shell"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/upstream/version"
 )
 
@@ -70,7 +70,7 @@ func (a *app) snapshotListCommand() *cobra.Command {
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		// A rollback needs this list when the metadata is damaged, or a newer master's.
 		metadata, unreadable := a.dir.ReadMetadata()
-		entries, err := snapshot.ShelfOf(a.dir, metadata.Snapshots).List(command.Context())
+		entries, err := snapshot.NewStore(a.dir, metadata.Snapshots).List(command.Context())
 		switch {
 		case err != nil || len(entries) == 0 && unreadable != nil:
 			return errors.Join(unreadable, err)

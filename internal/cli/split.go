@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/bundle"
-	"github.com/master/master/internal/control"
-	"github.com/master/master/internal/split"
+	"github.com/master/master/internal/files/bundle"
+	"github.com/master/master/internal/migration/split"
+	"github.com/master/master/internal/process/control"
 )
 
 const splitTimeout = time.Minute

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/master/master/internal/shell"
-	"github.com/master/master/internal/signals"
+	"github.com/master/master/internal/cli/signals"
+	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/process"
 	"github.com/master/master/pkg/config"
-	"github.com/master/master/pkg/start"
 )
 
 func (a *app) startCommand() *cobra.Command {
@@ -44,12 +44,9 @@ Without names it runs etcd, apiserver, controllers and scheduler.
 			case <-ctx.Done():
 			}
 		})
-		return start.Run(ctx, start.Options{
-			DataDir:          string(a.dir),
-			Config:           func() (*config.Config, error) { return flags.load(components) },
-			Reload:           signals.Hangup,
-			Components:       a.extensions.Components,
-			SchedulerPlugins: a.extensions.SchedulerPlugins,
+		return process.Run(ctx, process.Options{
+			Dir: a.dir, Extensions: a.extensions, Reload: signals.Hangup, Log: os.Stderr,
+			Config: func() (*config.Config, error) { return flags.load(components) },
 			OnReady: func() {
 				if cfg, err := flags.load(components); err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text" {
 					a.suggestTrial(command.OutOrStdout())

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/supervisor"
 )
 

@@ -17,10 +17,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubernetes/pkg/util/taints"
 
-	"github.com/master/master/internal/bundle"
-	"github.com/master/master/internal/locked"
-	"github.com/master/master/internal/nodejoin"
-	"github.com/master/master/internal/shell"
+	"github.com/master/master/internal/files/bundle"
+	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/kube/clientconfig"
+	"github.com/master/master/internal/nodes"
 )
 
 func (a *app) tokenCommand() *cobra.Command {
@@ -34,7 +34,7 @@ func (a *app) withTokens(command *cobra.Command, work func(context.Context, kube
 	if err != nil {
 		return err
 	}
-	config, err := locked.LoadKubeconfig(path)
+	config, err := clientconfig.LoadKubeconfig(path)
 	if err != nil {
 		return err
 	}
@@ -76,12 +76,12 @@ With --output, write it into a set of files for a stock kubelet instead, and pri
 			return usagef("--taint goes into the kubelet's files; add --output")
 		}
 		// The stored time has no fraction, and the token must not be short of its lifetime.
-		token := nodejoin.Token{Expires: time.Now().Add(*lifetime + time.Second).Truncate(time.Second), Description: *description}
+		token := nodes.Token{Expires: time.Now().Add(*lifetime + time.Second).Truncate(time.Second), Description: *description}
 		return a.withTokens(command, func(ctx context.Context, client kubernetes.Interface) error {
 			if *output != "" {
 				return a.writeKubeletFiles(command, client, token, *output, nodeTaints)
 			}
-			created, err := nodejoin.CreateToken(ctx, client, token.Expires, token.Description)
+			created, err := nodes.CreateToken(ctx, client, token.Expires, token.Description)
 			if err == nil {
 				fmt.Fprintln(command.OutOrStdout(), created)
 			}
@@ -91,29 +91,29 @@ With --output, write it into a set of files for a stock kubelet instead, and pri
 	return command
 }
 
-func (a *app) writeKubeletFiles(command *cobra.Command, client kubernetes.Interface, token nodejoin.Token, output string, nodeTaints []corev1.Taint) error {
+func (a *app) writeKubeletFiles(command *cobra.Command, client kubernetes.Interface, token nodes.Token, output string, nodeTaints []corev1.Taint) error {
 	// Absolute, so that scp cannot take it for a host or an option.
 	dir, err := filepath.Abs(output)
 	if err = cmp.Or(err, bundle.CheckEmpty(dir)); err != nil {
 		return err
 	}
-	ctx, kubelet := command.Context(), nodejoin.Kubelet{Taints: nodeTaints}
+	ctx, kubelet := command.Context(), nodes.Kubelet{Taints: nodeTaints}
 	if kubelet.PKI, kubelet.Endpoint, err = a.issuer(command); err != nil {
 		return err
 	}
-	if kubelet.DNS, err = nodejoin.FindDNS(ctx, client); err != nil {
+	if kubelet.DNS, err = nodes.FindDNS(ctx, client); err != nil {
 		return err
 	}
-	if kubelet.Token, err = nodejoin.CreateToken(ctx, client, token.Expires, token.Description); err != nil {
+	if kubelet.Token, err = nodes.CreateToken(ctx, client, token.Expires, token.Description); err != nil {
 		return err
 	}
-	token.ID, _ = nodejoin.TokenID(kubelet.Token)
+	token.ID, _ = nodes.TokenID(kubelet.Token)
 	files, err := kubelet.Files()
 	if err == nil {
 		err = files.Write(dir)
 	}
 	if err != nil {
-		return errors.Join(err, nodejoin.DeleteToken(ctx, client, token.ID))
+		return errors.Join(err, nodes.DeleteToken(ctx, client, token.ID))
 	}
 	fmt.Fprintf(command.OutOrStdout(), `Wrote %[1]s to %[2]s.
 The token in them, %[3]s, admits nodes to %[4]s until %[5]s.
@@ -129,7 +129,7 @@ Then watch them join:
 
   master kubectl get nodes --watch
 `, strings.Join(files.Names(), ", "), shell.Join(dir), token.ID, kubelet.Endpoint, token.Expires.Format(time.RFC3339),
-		nodejoin.InstallDir, path.Join(nodejoin.InstallDir, nodejoin.UnitFile))
+		nodes.InstallDir, path.Join(nodes.InstallDir, nodes.UnitFile))
 	return nil
 }
 
@@ -143,7 +143,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 	format := addOutputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		return a.withTokens(command, func(ctx context.Context, client kubernetes.Interface) error {
-			tokens, err := nodejoin.ListTokens(ctx, client)
+			tokens, err := nodes.ListTokens(ctx, client)
 			if err != nil {
 				return err
 			}
@@ -154,7 +154,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 }
 
 type tokenList struct {
-	Tokens []nodejoin.Token `json:"tokens"`
+	Tokens []nodes.Token `json:"tokens"`
 }
 
 func printTokens(out io.Writer, list tokenList) {
@@ -178,13 +178,13 @@ func (a *app) tokenDeleteCommand() *cobra.Command {
 		Example: "  master token delete 07401b",
 		Args:    exactly("ID"),
 		RunE: func(command *cobra.Command, args []string) error {
-			id, ok := nodejoin.TokenID(strings.TrimSpace(args[0]))
+			id, ok := nodes.TokenID(strings.TrimSpace(args[0]))
 			if !ok {
 				// Not quoted back: it may be most of a token.
 				return usagef("ID must be the six characters that `master token list` shows, or a whole token")
 			}
 			return a.withTokens(command, func(ctx context.Context, client kubernetes.Interface) error {
-				err := nodejoin.DeleteToken(ctx, client, id)
+				err := nodes.DeleteToken(ctx, client, id)
 				if err == nil {
 					fmt.Fprintf(command.OutOrStdout(), "Deleted the token %s\n", id)
 				}

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/master/master/internal/control"
+	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/supervisor"
 )
 

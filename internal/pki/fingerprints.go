@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/files/atomicfile"
 )
 
 // fingerprints are the digests of the keys in each file, by its name. A CA's key

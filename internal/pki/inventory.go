@@ -15,7 +15,7 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
-	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/files/atomicfile"
 )
 
 // Kind says who has to act before a certificate expires.

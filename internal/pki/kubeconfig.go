@@ -7,16 +7,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/files/atomicfile"
 )
 
 // WriteKubeconfig writes a kubeconfig for use on this host. It refers to the
 // leaf's file, so clients follow a renewal, and by a relative path, so the data
 // directory can be moved.
 func (s Store) WriteKubeconfig(path, server string, leaf Leaf) error {
-	if _, err := s.Ensure(leaf); err != nil {
-		return err
-	}
 	relative, err := filepath.Rel(filepath.Dir(path), string(s))
 	if err != nil {
 		return err

@@ -14,10 +14,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/files/atomicfile"
 )
 
 // DefaultLifetime is how long a leaf is valid unless it says otherwise.
@@ -53,12 +54,17 @@ func (s Store) Ensure(leaf Leaf) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	if data, err := os.ReadFile(s.LeafFile(leaf.Name)); err == nil {
-		if pair, err := tls.X509KeyPair(data, data); err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert) {
-			return encode(pair)
-		}
+	if pair, current := s.current(leaf, ca); current {
+		return encode(pair)
 	}
 	return s.replace(leaf, ca)
+}
+
+// current returns the stored leaf, and reports whether it needs no reissue.
+func (s Store) current(leaf Leaf, ca *signer) (tls.Certificate, bool) {
+	data, _ := os.ReadFile(s.LeafFile(leaf.Name)) // a missing file fails to parse
+	pair, err := tls.X509KeyPair(data, data)
+	return pair, err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert)
 }
 
 func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
@@ -175,4 +181,13 @@ func encode(pair tls.Certificate) (Credential, error) {
 	}
 	key, err := keyutil.MarshalPrivateKeyToPEM(pair.PrivateKey)
 	return Credential{Cert: cert, Key: key}, err
+}
+
+// Hostname returns this host's name in lower case. It is empty if that name cannot go in a certificate.
+func Hostname() string {
+	name, _ := os.Hostname()
+	if name = strings.ToLower(name); len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return ""
+	}
+	return name
 }

@@ -129,7 +129,7 @@ func TestRenewalKeepsWhatALeafSays(t *testing.T) {
 		first, err := store.Ensure(leaf)
 		must(t, err)
 		for _, due := range []bool{false, true} {
-			must(t, store.Renew(DefaultLifetime))
+			must(t, store.Renew(nil, DefaultLifetime))
 			stored, err := os.ReadFile(store.LeafFile(leaf.Name))
 			must(t, err)
 			ensured, err := store.Ensure(leaf)

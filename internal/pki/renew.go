@@ -4,52 +4,78 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 )
 
-// Renew reissues the stored leaves that are due, whoever asked for them.
-func (s Store) Renew(lifetime time.Duration) error {
-	_, err := s.reissue(lifetime, false)
+// Renew makes sure that each wanted leaf is stored and current, as Ensure does.
+// It does the same for the other stored leaves, such as that of a component that
+// has been turned off. They all get the lifetime.
+func (s Store) Renew(wanted []Leaf, lifetime time.Duration) error {
+	_, err := s.reissue(wanted, lifetime, false)
 	return err
 }
 
-// Rotate gives every stored leaf a new key and certificate, and returns their names.
-func (s Store) Rotate(lifetime time.Duration) ([]string, error) { return s.reissue(lifetime, true) }
+// Rotate gives those same leaves a new key and certificate, and returns their names.
+func (s Store) Rotate(wanted []Leaf, lifetime time.Duration) ([]string, error) {
+	return s.reissue(wanted, lifetime, true)
+}
 
-func (s Store) reissue(lifetime time.Duration, all bool) (names []string, err error) {
+func (s Store) reissue(wanted []Leaf, lifetime time.Duration, force bool) (names []string, err error) {
 	signers := map[Authority]*signer{}
+	var errs []error
 	for _, authority := range authorities {
-		if signers[authority], err = s.load(authority); err != nil {
+		// An authority that cannot sign does not hold up the renewals of the others.
+		if signers[authority], err = s.load(authority); err != nil && force {
 			return nil, err
 		}
+		errs = append(errs, err)
 	}
-	stored, err := readCertificates(string(s), ".pem")
+	leaves, err := s.storedLeaves(signers)
 	if err != nil {
 		return nil, err
 	}
-	var errs []error
-	for _, file := range stored {
-		// Such a file is a user's, who was told to put a CA in this directory.
-		if _, err := tls.LoadX509KeyPair(s.LeafFile(file.name), s.LeafFile(file.name)); err != nil || file.cert.IsCA {
+	for _, leaf := range wanted {
+		leaves[leaf.Name] = leaf
+	}
+	for _, name := range slices.Sorted(maps.Keys(leaves)) {
+		leaf := leaves[name]
+		if leaf.Lifetime = lifetime; signers[leaf.Authority] == nil {
 			continue
 		}
-		for _, authority := range authorities {
-			ca := signers[authority]
-			if file.cert.CheckSignatureFrom(ca.cert) != nil {
-				continue
-			}
-			if leaf := describe(file.name, authority, file.cert, lifetime); all || !leaf.satisfiedBy(file.cert, ca.cert) {
-				_, err := s.replace(leaf, ca)
-				names, errs = append(names, leaf.Name), append(errs, err)
-			}
-			break
+		if _, current := s.current(leaf, signers[leaf.Authority]); force || !current {
+			_, err := s.replace(leaf, signers[leaf.Authority])
+			names, errs = append(names, name), append(errs, err)
 		}
 	}
 	return names, errors.Join(errs...)
 }
 
-func describe(name string, authority Authority, cert *x509.Certificate, lifetime time.Duration) Leaf {
-	leaf := Leaf{Name: name, Authority: authority, User: cert.Subject.CommonName, Groups: cert.Subject.Organization, Lifetime: lifetime}
+// storedLeaves describes, by name, the stored leaves that one of the signers issued.
+func (s Store) storedLeaves(signers map[Authority]*signer) (map[string]Leaf, error) {
+	stored, err := readCertificates(string(s), ".pem")
+	if err != nil {
+		return nil, err
+	}
+	leaves := map[string]Leaf{}
+	for _, file := range stored {
+		// A CA, or a certificate without its key, is a file that a user has put here.
+		if _, err := tls.LoadX509KeyPair(file.path, file.path); err != nil || file.cert.IsCA {
+			continue
+		}
+		signed := func(a Authority) bool {
+			return signers[a] != nil && file.cert.CheckSignatureFrom(signers[a].cert) == nil
+		}
+		if i := slices.IndexFunc(authorities, signed); i >= 0 {
+			leaves[file.name] = describe(file.name, authorities[i], file.cert)
+		}
+	}
+	return leaves, nil
+}
+
+func describe(name string, authority Authority, cert *x509.Certificate) Leaf {
+	leaf := Leaf{Name: name, Authority: authority, User: cert.Subject.CommonName, Groups: cert.Subject.Organization}
 	leaf.Hosts = append(leaf.Hosts, cert.DNSNames...)
 	for _, ip := range cert.IPAddresses {
 		leaf.Hosts = append(leaf.Hosts, ip.String())

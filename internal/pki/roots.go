@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/master/master/internal/atomicfile"
-	"github.com/master/master/internal/userfile"
+	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Roots are the files that make a cluster what it is, by name: every master of

@@ -15,7 +15,7 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/master/master/internal/atomicfile"
+	"github.com/master/master/internal/files/atomicfile"
 )
 
 // Store is a directory of keys and certificates.

@@ -6,24 +6,23 @@ import (
 	"strings"
 	"time"
 
-	"github.com/master/master/internal/apiserver"
+	"github.com/master/master/internal/process/state"
 	"github.com/master/master/internal/supervisor"
 )
 
-// announce tells systemd and the operator how the process is doing.
+// announce tells systemd and the operator how the process is doing, until ctx ends.
 func (p *process) announce(ctx context.Context) error {
 	began := time.Now()
 	var summary string
 	var served, ready bool
-	for {
-		statuses, changed := p.supervisor.Statuses()
+	p.Supervisor.Await(ctx, func(statuses []supervisor.Status) bool {
 		if current := summarize(statuses); current != summary {
 			summary = current
 			p.notifier.Status(summary)
 		}
-		// systemd kills a service that is never READY, so that must not depend on
-		// any component but the API server.
-		if !served && apiServes(statuses) {
+		// systemd kills a service that never reports READY, so READY must not depend
+		// on any component but the API server.
+		if !served && state.APIServes(statuses) {
 			served = true
 			p.notifier.Ready()
 		}
@@ -31,27 +30,19 @@ func (p *process) announce(ctx context.Context) error {
 			ready = true
 			p.announceReady(time.Since(began))
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-changed:
-		}
-	}
-}
-
-// apiServes also holds in a process without an API server.
-func apiServes(statuses []supervisor.Status) bool {
-	return !slices.ContainsFunc(statuses, func(s supervisor.Status) bool { return s.Name == apiserver.Name && !s.State.Ready() })
+		return false
+	})
+	return nil
 }
 
 func (p *process) announceReady(took time.Duration) {
-	log := p.log.With("took", took.Round(10*time.Millisecond).String())
-	if resolved := p.plane.Load(); resolved.RunsAPIServer() {
-		log = log.With("server", resolved.LocalURL, "kubeconfig", resolved.Dir.AdminKubeconfig())
+	log := p.Log.With("took", took.Round(10*time.Millisecond).String())
+	if spec := p.Spec(); spec.RunsAPIServer() {
+		log = log.With("server", spec.LocalURL, "kubeconfig", spec.Dir.AdminKubeconfig())
 	}
 	log.Info("Ready")
-	if p.OnReady != nil {
-		p.OnReady()
+	if p.options.OnReady != nil {
+		p.options.OnReady()
 	}
 }
 

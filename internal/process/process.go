@@ -1,112 +1,151 @@
-// Package process is the life of one master process: it claims the data
-// directory and the ports, hands the components to the supervisor, serves the
-// operator, reloads on request, and stops in order.
+// Package process is the life of one master process. It claims the data directory
+// and the ports, hands the components to the supervisor, serves the operator,
+// reloads on request, and stops in order. Each of those parts is a package below it.
 package process
 
 import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
-	"maps"
-	"net/http"
 	"os"
-	"slices"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/transport"
 
-	"github.com/master/master/internal/control"
-	"github.com/master/master/internal/logging"
-	"github.com/master/master/internal/memory"
-	"github.com/master/master/internal/plane"
+	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/addons"
+	"github.com/master/master/internal/process/claim"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/process/maintenance"
+	"github.com/master/master/internal/process/memory"
+	"github.com/master/master/internal/process/monitor"
+	"github.com/master/master/internal/process/reload"
+	"github.com/master/master/internal/process/sdnotify"
+	"github.com/master/master/internal/process/state"
+	"github.com/master/master/internal/readiness"
+	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/supervisor"
-	"github.com/master/master/internal/systemd"
+	"github.com/master/master/internal/telemetry/logging"
+	"github.com/master/master/internal/telemetry/problems"
 	"github.com/master/master/internal/upstream/etcdclient"
 	"github.com/master/master/internal/upstream/exits"
-	"github.com/master/master/internal/upstream/version"
+	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
 )
 
-// ErrInvalidConfig marks an error that is due to the configuration.
-var ErrInvalidConfig = errors.New("invalid configuration")
+// clientCertificateReload is how often client-go looks for a renewed certificate.
+// The API server checks expiry on every request, so client-go's own five minutes
+// would lock out the holder of a short-lived certificate.
+const clientCertificateReload = 2 * time.Second
 
-type configError struct{ error }
-
-func (e configError) Unwrap() []error { return []error{e.error, ErrInvalidConfig} }
-
-// Options are explained in package start.
+// Options describe a process. Package start explains them.
 type Options struct {
-	Resolve func() (*plane.Plane, error)
-	Reload  <-chan os.Signal
-	Log     io.Writer
-	OnReady func()
+	Dir        datadir.Dir
+	Config     func() (*config.Config, error)
+	Extensions wiring.Extensions
+	Reload     <-chan os.Signal
+	Log        io.Writer
+	OnReady    func()
+}
+
+func (o Options) resolve() (*wiring.Spec, error) {
+	cfg, err := o.Config()
+	if err != nil {
+		return nil, err
+	}
+	return wiring.Resolve(cfg, o.Dir, o.Extensions)
 }
 
 type process struct {
-	Options
-	log        *slog.Logger
-	notifier   systemd.Notifier
-	runtime    plane.Runtime
-	supervisor *supervisor.Supervisor
-	// plane is replaced by a reload.
-	plane atomic.Pointer[plane.Plane]
+	*state.State
+	options  Options
+	notifier sdnotify.Notifier
+	claim    *claim.Claim
 
-	monitoring monitoring
-	upkeep     upkeep
-	readiness  readiness
-
-	mu       sync.Mutex
-	problems map[string]string
+	maintenance *maintenance.Maintenance
+	monitor     *monitor.Monitor
+	readiness   *readiness.Tracker
+	reloader    reload.Reloader
 }
 
 // Run runs a process until ctx ends.
 func Run(ctx context.Context, options Options) error {
-	resolved, err := options.Resolve()
+	spec, err := options.resolve()
 	if err != nil {
-		return configError{err}
+		return wiring.Invalid(err)
 	}
-	log := logging.New(options.Log, resolved.Config.Logging)
-	if err := log.Capture(); err != nil {
+	log := logging.New(options.Log, spec.Config.Logging)
+	if err := takeOverUpstream(spec, log); err != nil {
 		return err
 	}
-	if err := resolved.Adopt(); err != nil {
-		return configError{err}
-	}
-	exits.Install()
 
-	p := &process{Options: options, log: log.Logger(), notifier: systemd.TakeNotifier(), problems: map[string]string{}}
-	p.plane.Store(resolved)
-	p.runtime.EtcdLog = log.Zap()
-	etcdclient.SetLogger(p.runtime.EtcdLog)
-	transport.CertCallbackRefreshDuration = clientCertificateReload
-	claimed, err := p.claim(ctx)
+	p := &process{State: &state.State{Log: log.Logger(), Problems: problems.NewList(log.Logger())}, options: options, notifier: sdnotify.TakeNotifier()}
+	p.SetSpec(spec)
+	p.maintenance = maintenance.New(p.State)
+	p.claim, err = claim.Take(ctx, claim.Options{Spec: spec, Log: p.Log, TakeSnapshot: p.maintenance.Snapshots.Take})
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return nil // told to stop during a join or a snapshot
+		return nil // the process was told to stop during a join or a snapshot
 	} else if err != nil {
 		return err
 	}
-	defer claimed.release()
-	p.prepareMonitoring()
-	p.supervisor = supervisor.New(ctx, supervisor.Policy(resolved.Config.Supervisor), p.observe)
-	return p.serve(ctx, claimed)
+	defer p.claim.Release()
+
+	p.Cluster = p.claim.Cluster
+	p.monitor = monitor.New(p.State, p.maintenance.Snapshots)
+	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
+	p.readiness = p.newTracker()
+	p.reloader = reload.Reloader{State: p.State, Host: p.newHost(log), Resolve: options.resolve, OnReload: p.monitor.Metrics.NoteReload}
+	return p.serve(ctx)
+}
+
+// takeOverUpstream sets what upstream keeps once per process.
+func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
+	if err := log.Capture(); err != nil {
+		return err
+	}
+	if err := spec.ApplyGlobals(); err != nil {
+		return wiring.Invalid(err)
+	}
+	exits.Install()
+	etcdclient.SetLogger(log.Zap())
+	transport.CertCallbackRefreshDuration = clientCertificateReload
+	return nil
+}
+
+func (p *process) newHost(log *logging.Log) components.Host {
+	host := components.Host{
+		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
+		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
+	}
+	if p.Spec().RunsAPIServer() {
+		host.Admin = p.Cluster
+	}
+	return host
+}
+
+func (p *process) newTracker() *readiness.Tracker {
+	tracker := &readiness.Tracker{
+		Cluster: p.Cluster, Log: p.Log, Problems: p.Problems, Statuses: p.Statuses,
+		Settings: func() config.Readiness { return p.Spec().Config.Readiness },
+		Addons:   func() addons.Options { return wiring.AddonsOptions(p.Spec()) },
+	}
+	if p.Spec().RunsEtcd() {
+		tracker.TakeSnapshot = p.maintenance.TakeFirstReadySnapshot
+	}
+	return tracker
 }
 
 // serve keeps the operator's servers up until the components have stopped, so
 // that a shutdown can be watched.
-func (p *process) serve(ctx context.Context, claimed *claims) error {
+func (p *process) serve(ctx context.Context) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
-	routes := http.NewServeMux()
-	p.prepareUpkeep(routes)
-	p.prepareReadiness(routes)
-	p.prepareSplit(routes)
 	return component.Parallel(serving, memory.Follow,
-		func(serving context.Context) error { return control.Serve(serving, claimed.control, p, routes) },
-		func(serving context.Context) error { return p.monitor(serving, claimed) },
+		func(serving context.Context) error { return control.Serve(serving, p.claim.Control, p.routes()) },
+		func(serving context.Context) error { return p.monitor.Run(serving, p.claim.Status) },
 		func(serving context.Context) error {
-			p.notifier.FeedWatchdog(serving, func() { p.statuses() })
+			p.notifier.FeedWatchdog(serving, func() { p.Statuses() })
 			return nil
 		},
 		func(serving context.Context) error {
@@ -114,60 +153,27 @@ func (p *process) serve(ctx context.Context, claimed *claims) error {
 			running, stop := context.WithCancel(ctx)
 			defer stop()
 			defer context.AfterFunc(serving, stop)()
-			return p.supervise(running, claimed)
+			return p.supervise(running)
 		})
 }
 
-func (p *process) supervise(ctx context.Context, claimed *claims) error {
+// supervise runs the components, and the work beside them, until ctx ends.
+func (p *process) supervise(ctx context.Context) error {
 	if ctx.Err() != nil {
-		return nil // told to stop before anything began
+		return nil // the process was told to stop before anything began
 	}
-	if err := p.supervisor.Apply(p.plane.Load().Units(p.runtime)); err != nil {
+	if err := p.Supervisor.Apply(p.Spec().Components.Supervised(p.reloader.Host)); err != nil {
 		return err
 	}
-	return component.Parallel(ctx, p.announce, p.reloadOnRequest, p.stopAtEnd, p.keepUp,
-		func(ctx context.Context) error { return p.renewUnits(ctx, claimed) },
-		func(ctx context.Context) error { return p.followReadiness(ctx, claimed) })
+	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run,
+		func(ctx context.Context) error { return p.reloader.Run(ctx, p.options.Reload) })
 }
 
 func (p *process) stopAtEnd(ctx context.Context) error {
 	<-ctx.Done()
 	p.notifier.Stopping()
-	p.log.Info("Stopping")
-	p.supervisor.Stop()
-	p.log.Info("Stopped")
+	p.Log.Info("Stopping")
+	p.Supervisor.Stop()
+	p.Log.Info("Stopped")
 	return nil
 }
-
-func (p *process) statuses() []supervisor.Status {
-	statuses, _ := p.supervisor.Statuses()
-	return statuses
-}
-
-// awaitStatuses reports whether the components came to satisfy ok before ctx ended.
-func (p *process) awaitStatuses(ctx context.Context, ok func([]supervisor.Status) bool) bool {
-	for ctx.Err() == nil {
-		statuses, changed := p.supervisor.Statuses()
-		if ok(statuses) {
-			return true
-		}
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		}
-	}
-	return false
-}
-
-// Report implements control.Process.
-func (p *process) Report() control.Report {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return control.Report{
-		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.statusAddress(),
-		Components: p.statuses(), Problems: slices.Sorted(maps.Values(p.problems)),
-	}
-}
-
-// Restart implements control.Process.
-func (p *process) Restart(name string) (supervisor.Status, error) { return p.supervisor.Restart(name) }

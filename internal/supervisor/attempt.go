@@ -9,19 +9,19 @@ import (
 )
 
 const (
-	// shutdownPatience is how long an attempt has to return when its unit is
+	// shutdownTimeout is how long an attempt has to return when its component is
 	// stopped. Three layers of dependencies must fit in ten seconds.
-	shutdownPatience = 3 * time.Second
-	// restartPatience is how long it has when a successor is to follow.
-	restartPatience = 10 * time.Second
+	shutdownTimeout = 3 * time.Second
+	// restartTimeout is how long it has when a successor is to follow.
+	restartTimeout = 10 * time.Second
 )
 
-// Attempt is how one run of a unit reports its progress. Once the attempt has
+// Attempt is how one run of a component reports its progress. Once the attempt has
 // been told to end, reports are ignored.
 type Attempt struct {
-	member *member
-	ctx    context.Context
-	fail   context.CancelCauseFunc
+	component *Component
+	ctx       context.Context
+	fail      context.CancelCauseFunc
 
 	// Guarded by the supervisor's mu.
 	dependency   Probe
@@ -29,19 +29,19 @@ type Attempt struct {
 	runningSince time.Time
 }
 
-// attempt runs the unit once. It returns how long it was Running and why it ended.
-func (m *member) attempt(unitCtx, round context.Context, startTimeout time.Duration) (time.Duration, error) {
-	if err := m.awaitDependencies(round); err != nil {
+// attempt runs the component once. It returns how long it was Running and why it ended.
+func (c *Component) attempt(componentCtx, round context.Context, startTimeout time.Duration) (time.Duration, error) {
+	if err := c.awaitDependencies(round); err != nil {
 		return 0, err
 	}
 	ctx, fail := context.WithCancelCause(round)
 	defer fail(nil)
-	scope := exits.NewScope(ctx, m.name, fail)
+	scope := exits.NewScope(ctx, c.Name, fail)
 	defer scope.Close()
 
-	a := &Attempt{member: m, ctx: ctx, fail: fail}
+	a := &Attempt{component: c, ctx: ctx, fail: fail}
 	a.Starting()
-	run := m.currentUnit().Run
+	run := c.current().Run
 	returned := scope.Go(func(ctx context.Context) error { return run(ctx, a) })
 	watched := scope.Go(func(ctx context.Context) error {
 		fail(a.watch(ctx, startTimeout))
@@ -55,9 +55,9 @@ func (m *member) attempt(unitCtx, round context.Context, startTimeout time.Durat
 		}
 		fail(err)
 	case <-ctx.Done():
-		m.enter(Stopping, "")
-		if !awaitReturn(unitCtx, returned) {
-			m.publish(Event{Stuck: scope.Stacks()}, func(*Status) {})
+		c.enter(Stopping, "")
+		if !awaitReturn(componentCtx, returned) {
+			c.publish(Event{Stuck: scope.Stacks()}, func(*Status) {})
 		}
 	}
 	// A probe stuck on a dead disk must not hold up the retry.
@@ -68,16 +68,16 @@ func (m *member) attempt(unitCtx, round context.Context, startTimeout time.Durat
 	return a.ranFor(), context.Cause(ctx)
 }
 
-func awaitReturn(unitCtx context.Context, returned <-chan error) bool {
-	deadline, unitStopped := time.After(restartPatience), unitCtx.Done()
+func awaitReturn(componentCtx context.Context, returned <-chan error) bool {
+	deadline, componentStopped := time.After(restartTimeout), componentCtx.Done()
 	for {
 		select {
 		case <-returned:
 			return true
 		case <-deadline:
 			return false
-		case <-unitStopped:
-			deadline, unitStopped = time.After(shutdownPatience), nil
+		case <-componentStopped:
+			deadline, componentStopped = time.After(shutdownTimeout), nil
 		}
 	}
 }
@@ -103,8 +103,8 @@ func (a *Attempt) Waiting(detail string) { a.enter(Waiting, detail) }
 // SetLease reports the component's lock, or nil for none.
 func (a *Attempt) SetLease(lease *Lease) {
 	// Not through update: a release is reported while the attempt is ending.
-	a.member.publish(Event{}, func(status *Status) {
-		if a.member.latest == a && (lease == nil || status.Lease == nil || *lease != *status.Lease) {
+	a.component.publish(Event{}, func(status *Status) {
+		if a.component.latest == a && (lease == nil || status.Lease == nil || *lease != *status.Lease) {
 			status.Lease = lease
 		}
 	})
@@ -123,17 +123,17 @@ func (a *Attempt) enter(state State, detail string) {
 }
 
 func (a *Attempt) update(change func(*Status)) {
-	a.member.publish(Event{}, func(status *Status) {
+	a.component.publish(Event{}, func(status *Status) {
 		if a.ctx.Err() == nil {
-			a.member.latest = a
+			a.component.latest = a
 			change(status)
 		}
 	})
 }
 
 func (a *Attempt) ranFor() time.Duration {
-	a.member.supervisor.mu.Lock()
-	defer a.member.supervisor.mu.Unlock()
+	a.component.supervisor.mu.Lock()
+	defer a.component.supervisor.mu.Unlock()
 	if a.runningSince.IsZero() {
 		return 0
 	}

@@ -10,25 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/files/suggest"
 )
-
-// Unit is a component as the supervisor sees it.
-//
-//	Waiting → Starting → [Standby →] Running → Stopping → Stopped
-//	   ↑          └───────────┴─────────┴─ fails → Backoff ┐
-//	   └───────────────────────────────────────────────────┘
-type Unit struct {
-	Name string
-	// DependsOn orders start-up and shutdown, and nothing more: a dependency's
-	// restart does not restart its dependents.
-	DependsOn []string
-	// Revision identifies the unit's settings. Apply restarts it when that changes.
-	Revision string
-	// Run is one attempt. It works until ctx ends, so returning sooner is a
-	// failure even with a nil error.
-	Run func(ctx context.Context, attempt *Attempt) error
-}
 
 // Policy holds the supervisor's timings.
 type Policy struct {
@@ -42,33 +25,33 @@ type Policy struct {
 // ErrStopped is returned for a request that comes after Stop.
 var ErrStopped = errors.New("master is stopping")
 
-// Supervisor runs a set of units.
+// Supervisor runs a set of components.
 type Supervisor struct {
 	ctx     context.Context
 	policy  Policy
 	observe func(Event)
 
-	// applying serialises Apply and Stop, which wait for units without holding mu.
+	// applying serialises Apply and Stop, which wait for components without holding mu.
 	applying sync.Mutex
 	stopped  bool
 
 	mu      sync.Mutex
-	members []*member
+	running []*Component
 	changed chan struct{}
 }
 
-// New returns a supervisor with no units. Attempts inherit the values of ctx
+// New returns a supervisor with no components. Attempts inherit the values of ctx
 // but not its end: only Stop ends them, in order. observe receives every event,
 // one at a time, and must neither block nor call the supervisor.
 func New(ctx context.Context, policy Policy, observe func(Event)) *Supervisor {
 	return &Supervisor{ctx: context.WithoutCancel(ctx), policy: policy, observe: observe, changed: make(chan struct{})}
 }
 
-// Apply makes units the running set: it stops those that are gone, starts the
-// new, restarts the changed and leaves the rest alone. A unit must follow its
+// Apply makes components the running set: it stops those that are gone, starts the
+// new, restarts the changed and leaves the rest alone. A component must follow its
 // dependencies in the list.
-func (s *Supervisor) Apply(units []Unit) error {
-	if err := checkOrder(units); err != nil {
+func (s *Supervisor) Apply(components []Component) error {
+	if err := checkOrder(components); err != nil {
 		return err
 	}
 	s.applying.Lock()
@@ -76,42 +59,42 @@ func (s *Supervisor) Apply(units []Unit) error {
 	if s.stopped {
 		return ErrStopped
 	}
-	stopInReverse(slices.DeleteFunc(s.snapshot(), func(m *member) bool {
-		return slices.ContainsFunc(units, func(u Unit) bool { return u.Name == m.name })
+	stopInReverse(slices.DeleteFunc(s.snapshot(), func(c *Component) bool {
+		return slices.ContainsFunc(components, func(wanted Component) bool { return wanted.Name == c.Name })
 	}))
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	members := make([]*member, len(units))
-	for i, unit := range units {
-		if members[i] = s.find(unit.Name); members[i] == nil {
-			members[i] = s.start(unit)
+	running := make([]*Component, len(components))
+	for i, component := range components {
+		if running[i] = s.find(component.Name); running[i] == nil {
+			running[i] = s.start(component)
 		} else {
-			members[i].replace(unit)
+			running[i].reconfigure(component)
 		}
 	}
-	s.members = members
+	s.running = running
 	s.broadcast()
 	return nil
 }
 
-func checkOrder(units []Unit) error {
+func checkOrder(components []Component) error {
 	seen := map[string]bool{}
-	for _, unit := range units {
-		if seen[unit.Name] {
-			return fmt.Errorf("two components are named %q", unit.Name)
+	for _, component := range components {
+		if seen[component.Name] {
+			return fmt.Errorf("two components are named %q", component.Name)
 		}
-		for _, dependency := range unit.DependsOn {
+		for _, dependency := range component.DependsOn {
 			if !seen[dependency] {
-				return fmt.Errorf("%s depends on %s, which does not come before it", unit.Name, dependency)
+				return fmt.Errorf("%s depends on %s, which does not come before it", component.Name, dependency)
 			}
 		}
-		seen[unit.Name] = true
+		seen[component.Name] = true
 	}
 	return nil
 }
 
-// Stop stops every unit, each after those that depend on it, and waits.
+// Stop stops every component, each after those that depend on it, and waits.
 func (s *Supervisor) Stop() {
 	s.applying.Lock()
 	defer s.applying.Unlock()
@@ -119,63 +102,63 @@ func (s *Supervisor) Stop() {
 	stopInReverse(s.snapshot())
 }
 
-// stopInReverse stops unrelated members together, so that the time it takes
+// stopInReverse stops unrelated components together, so that the time it takes
 // grows with the depth of the dependencies and not with their number.
-func stopInReverse(members []*member) {
+func stopInReverse(running []*Component) {
 	var stopping sync.WaitGroup
-	for _, m := range members {
+	for _, c := range running {
 		stopping.Go(func() {
-			for _, other := range members {
-				if slices.Contains(other.currentUnit().DependsOn, m.name) {
+			for _, other := range running {
+				if slices.Contains(other.current().DependsOn, c.Name) {
 					<-other.done
 				}
 			}
-			m.stop()
-			<-m.done
+			c.stop()
+			<-c.done
 		})
 	}
 	stopping.Wait()
 }
 
-// Restart ends the named unit's attempt, or its backoff, and begins a new one.
-// It returns the unit's status from just before.
+// Restart ends the named component's attempt, or its backoff, and begins a new one.
+// It returns the component's status from just before.
 func (s *Supervisor) Restart(name string) (Status, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m := s.find(name)
-	if m == nil {
+	c := s.find(name)
+	if c == nil {
 		var names []string
-		for _, m := range s.members {
-			names = append(names, m.name)
+		for _, c := range s.running {
+			names = append(names, c.Name)
 		}
 		return Status{}, fmt.Errorf("this process has no component %q%s", name, suggest.Among(name, names))
 	}
-	m.interrupt(Because(ReasonRequested, errors.New("restart requested")))
-	return m.status, nil
+	c.interrupt(Because(ReasonRequested, errors.New("restart requested")))
+	return c.status, nil
 }
 
-// Statuses returns every unit's status, in start order, and a channel that is
+// Statuses returns every component's status, in start order, and a channel that is
 // closed when they next change.
 func (s *Supervisor) Statuses() ([]Status, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	statuses := make([]Status, len(s.members))
-	for i, m := range s.members {
-		statuses[i] = m.status
+	statuses := make([]Status, len(s.running))
+	for i, c := range s.running {
+		statuses[i] = c.status
 	}
 	return statuses, s.changed
 }
 
-func (s *Supervisor) snapshot() []*member {
+func (s *Supervisor) snapshot() []*Component {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.members)
+	return slices.Clone(s.running)
 }
 
 // find and broadcast need mu held.
-func (s *Supervisor) find(name string) *member {
-	if i := slices.IndexFunc(s.members, func(m *member) bool { return m.name == name }); i >= 0 {
-		return s.members[i]
+func (s *Supervisor) find(name string) *Component {
+	if i := slices.IndexFunc(s.running, func(c *Component) bool { return c.Name == name }); i >= 0 {
+		return s.running[i]
 	}
 	return nil
 }

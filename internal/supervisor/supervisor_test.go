@@ -36,9 +36,9 @@ func supervise(t *testing.T, test func(*fixture)) {
 	})
 }
 
-func (f *fixture) apply(units ...Unit) {
+func (f *fixture) apply(components ...Component) {
 	f.t.Helper()
-	if err := f.Apply(units); err != nil {
+	if err := f.Apply(components); err != nil {
 		f.t.Fatal(err)
 	}
 	synctest.Wait()
@@ -87,7 +87,7 @@ func steady(ctx context.Context, attempt *Attempt) error {
 
 func TestStartsInOrderAndStopsInReverse(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		f.apply(Unit{Name: "a", Run: steady}, Unit{Name: "b", DependsOn: []string{"a"}, Run: steady}, Unit{Name: "c", DependsOn: []string{"b"}, Run: steady})
+		f.apply(Component{Name: "a", Run: steady}, Component{Name: "b", DependsOn: []string{"a"}, Run: steady}, Component{Name: "c", DependsOn: []string{"b"}, Run: steady})
 		if status := f.expect("c", Waiting, 0); status.Detail != "needs b" {
 			f.t.Errorf("c waits with %q", status.Detail)
 		}
@@ -101,9 +101,9 @@ func TestStartsInOrderAndStopsInReverse(t *testing.T) {
 
 func TestRefusesAnImpossibleOrder(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		for _, units := range [][]Unit{{{Name: "a", DependsOn: []string{"b"}}, {Name: "b"}}, {{Name: "a"}, {Name: "a"}}} {
-			if f.Apply(units) == nil {
-				f.t.Errorf("accepted %v", units)
+		for _, components := range [][]Component{{{Name: "a", DependsOn: []string{"b"}}, {Name: "b"}}, {{Name: "a"}, {Name: "a"}}} {
+			if f.Apply(components) == nil {
+				f.t.Errorf("accepted %v", components)
 			}
 		}
 	})
@@ -112,7 +112,7 @@ func TestRefusesAnImpossibleOrder(t *testing.T) {
 func TestBackoffDoublesToItsCapAndResets(t *testing.T) {
 	supervise(t, func(f *fixture) {
 		var attempts atomic.Int32
-		f.apply(Unit{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
+		f.apply(Component{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
 			switch attempts.Add(1) {
 			case 5: // a long standby is not a healthy run
 				attempt.Standby()
@@ -149,7 +149,7 @@ func TestEveryEarlyEndIsAFailure(t *testing.T) {
 		ReasonConfig:   func(context.Context, *Attempt) error { return Because(ReasonConfig, errors.New("typo")) },
 	} {
 		supervise(t, func(f *fixture) {
-			f.apply(Unit{Name: "a", Run: run}, Unit{Name: "bystander", Run: steady})
+			f.apply(Component{Name: "a", Run: run}, Component{Name: "bystander", Run: steady})
 			if status := f.expect("a", Backoff, 0); status.LastReason != reason || status.LastError == "" {
 				f.t.Errorf("want %s, got %+v", reason, status)
 			}
@@ -161,7 +161,7 @@ func TestEveryEarlyEndIsAFailure(t *testing.T) {
 
 func TestRestartLeavesDependentsRunning(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		f.apply(Unit{Name: "a", Run: steady}, Unit{Name: "b", DependsOn: []string{"a"}, Run: steady})
+		f.apply(Component{Name: "a", Run: steady}, Component{Name: "b", DependsOn: []string{"a"}, Run: steady})
 		f.pass(time.Minute)
 		if _, err := f.Restart("a"); err != nil {
 			f.t.Fatal(err)
@@ -176,7 +176,7 @@ func TestRestartLeavesDependentsRunning(t *testing.T) {
 
 func TestRestartCutsBackoffShort(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		f.apply(Unit{Name: "a", Run: func(context.Context, *Attempt) error { return errors.New("broken") }})
+		f.apply(Component{Name: "a", Run: func(context.Context, *Attempt) error { return errors.New("broken") }})
 		_, _ = f.Restart("a")
 		f.pass(0)
 		f.expect("a", Backoff, 1)
@@ -185,10 +185,10 @@ func TestRestartCutsBackoffShort(t *testing.T) {
 
 func TestApplyTouchesOnlyWhatChanged(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		same := Unit{Name: "same", Revision: "1", Run: steady}
-		f.apply(same, Unit{Name: "changed", Revision: "1", Run: steady}, Unit{Name: "removed", Run: steady})
+		same := Component{Name: "same", Revision: "1", Run: steady}
+		f.apply(same, Component{Name: "changed", Revision: "1", Run: steady}, Component{Name: "removed", Run: steady})
 		f.pass(time.Minute)
-		f.apply(same, Unit{Name: "added", Run: steady}, Unit{Name: "changed", Revision: "2", Run: func(ctx context.Context, attempt *Attempt) error {
+		f.apply(same, Component{Name: "added", Run: steady}, Component{Name: "changed", Revision: "2", Run: func(ctx context.Context, attempt *Attempt) error {
 			attempt.Standby()
 			<-ctx.Done()
 			return nil
@@ -205,7 +205,7 @@ func TestApplyTouchesOnlyWhatChanged(t *testing.T) {
 
 func TestSlowStartGetsThroughInTheEnd(t *testing.T) {
 	supervise(t, func(f *fixture) {
-		f.apply(Unit{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
+		f.apply(Component{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
 			select {
 			case <-ctx.Done():
 				return nil
@@ -233,7 +233,7 @@ func TestAnothersFailureCausesNoRestart(t *testing.T) {
 	supervise(t, func(f *fixture) {
 		var dependency, own atomic.Bool
 		started := make(chan struct{})
-		f.apply(Unit{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
+		f.apply(Component{Name: "a", Run: func(ctx context.Context, attempt *Attempt) error {
 			if err := attempt.Await(ctx, probeOf(&dependency)); err != nil {
 				return err
 			}
@@ -272,14 +272,14 @@ func TestAttemptThatWillNotStop(t *testing.T) {
 		unstick := make(chan struct{})
 		defer close(unstick)
 		attempts := make(chan *Attempt, 2)
-		f.apply(Unit{Name: "a", Run: func(_ context.Context, attempt *Attempt) error {
+		f.apply(Component{Name: "a", Run: func(_ context.Context, attempt *Attempt) error {
 			attempts <- attempt
 			attempt.Running()
 			<-unstick
 			return nil
 		}})
 		_, _ = f.Restart("a")
-		f.pass(restartPatience)
+		f.pass(restartTimeout)
 		f.expect("a", Running, 1)
 		if stuck := f.matching(func(event Event) bool { return strings.Contains(event.Stuck, "TestAttemptThatWillNotStop") }); len(stuck) != 1 {
 			f.t.Errorf("%d reports show the stuck goroutine", len(stuck))
@@ -296,7 +296,7 @@ func TestAttemptThatWillNotStop(t *testing.T) {
 
 		began := time.Now()
 		f.Stop()
-		if took := time.Since(began); took != shutdownPatience {
+		if took := time.Since(began); took != shutdownTimeout {
 			f.t.Errorf("the stop took %s", took)
 		}
 	})

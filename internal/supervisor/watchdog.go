@@ -54,7 +54,7 @@ func (a *Attempt) SetHealthCheck(health Probe) {
 // watch returns an error when the attempt hangs in start-up or stays unhealthy
 // through its own fault, and nil when ctx ends.
 func (a *Attempt) watch(ctx context.Context, startTimeout time.Duration) error {
-	unhealthyTimeout := a.member.supervisor.policy.UnhealthyTimeout
+	unhealthyTimeout := a.component.supervisor.policy.UnhealthyTimeout
 	interval := min(maxWatchInterval, startTimeout/4, unhealthyTimeout/4)
 	// Counting intervals rather than reading the clock leaves out time for which
 	// the whole process was paused.

@@ -15,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/pkg/config"
 )
 
@@ -49,6 +50,9 @@ type Plan struct {
 	// Run prepares all that needs no write, such as caches, and then calls
 	// attempt.Lead. It waits for the goroutines that it starts.
 	Run func(ctx context.Context, attempt Attempt) error
+
+	// Builtin is reserved for master's own components. Leave it empty.
+	Builtin builtin.Plan
 }
 
 // Work is what a component does during its term. It calls ready once it has

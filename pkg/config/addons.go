@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/files/suggest"
 )
 
 var builtinAddons = []string{"coredns", "kube-proxy", "flannel"}

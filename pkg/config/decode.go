@@ -7,12 +7,12 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // decoder fills a struct from YAML nodes. The library's own decoding would lose
@@ -74,20 +74,15 @@ func (d *decoder) decode(node *yaml.Node, out reflect.Value, path string) {
 }
 
 func (d *decoder) structure(node *yaml.Node, out reflect.Value, path string) {
-	fields := map[string][]int{}
-	for _, field := range reflect.VisibleFields(out.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("yaml"), ","); name != "" && name != "-" {
-			fields[name] = field.Index
-		}
-	}
+	fields := userfile.Fields(out.Type(), "yaml")
 	for _, entry := range d.entries(node, path) {
 		name := entry.key.Value
-		index, known := fields[name]
+		field, known := fields[name]
 		if !known {
 			d.fail(entry.key, path, fmt.Sprintf("unknown key %q%s", name, suggest.Among(name, slices.Sorted(maps.Keys(fields)))))
 			continue
 		}
-		d.decode(entry.value, out.FieldByIndex(index), joinPath(path, name))
+		d.decode(entry.value, out.FieldByIndex(field.Index), joinPath(path, name))
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/master/master/internal/userfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Load reads a YAML or JSON file over [Default]. It reports every unknown key

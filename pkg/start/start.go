@@ -1,6 +1,8 @@
-// Package start runs a master process. It is what `master start` calls, and the
-// entry point for a program that embeds master with components or scheduler
-// plugins of its own.
+// Package start is the entry point of a program that embeds master, with
+// components, scheduler plugins or controllers of its own.
+//
+// [Main] gives the program master's whole command line. [Run] runs just the
+// control plane, for a program that has a command line of its own.
 package start
 
 import (
@@ -11,16 +13,17 @@ import (
 
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/plane"
 	"github.com/master/master/internal/process"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
+	"github.com/master/master/pkg/controllers"
 )
 
 // ErrInvalidConfig matches, with errors.Is, an error from Run that is due to
 // the configuration.
-var ErrInvalidConfig = process.ErrInvalidConfig
+var ErrInvalidConfig = wiring.ErrInvalidConfig
 
 // Options describe a process. The zero value runs a default single master.
 type Options struct {
@@ -31,10 +34,10 @@ type Options struct {
 	Config func() (*config.Config, error)
 	// Reload makes the process call Config again for each value received.
 	Reload <-chan os.Signal
-	// Components run beside the built-in ones, unless the configuration leaves them out.
-	Components []component.Component
-	// SchedulerPlugins are registered with the scheduler. Its profiles enable them.
+	// Components, SchedulerPlugins and Controllers are explained in [Extensions].
+	Components       []component.Component
 	SchedulerPlugins frameworkruntime.Registry
+	Controllers      []controllers.Controller
 	// Log receives the log. Nil means standard error.
 	Log io.Writer
 	// OnReady, if set, is called once, when every component has become ready.
@@ -53,20 +56,12 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
-	extensions := plane.Extensions{Components: options.Components, SchedulerPlugins: options.SchedulerPlugins}
+	if options.Config == nil {
+		options.Config = func() (*config.Config, error) { return config.Default(), nil }
+	}
 	return process.Run(ctx, process.Options{
-		Resolve: func() (*plane.Plane, error) {
-			if options.Config == nil {
-				return plane.Resolve(config.Default(), dir, extensions)
-			}
-			cfg, err := options.Config()
-			if err != nil {
-				return nil, err
-			}
-			return plane.Resolve(cfg, dir, extensions)
-		},
-		Reload:  options.Reload,
-		Log:     cmp.Or[io.Writer](options.Log, os.Stderr),
-		OnReady: options.OnReady,
+		Dir: dir, Config: options.Config, Reload: options.Reload, OnReady: options.OnReady,
+		Extensions: wiring.Extensions{Components: options.Components, SchedulerPlugins: options.SchedulerPlugins, Controllers: options.Controllers},
+		Log:        cmp.Or[io.Writer](options.Log, os.Stderr),
 	})
 }

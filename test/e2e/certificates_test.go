@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/master/master/internal/pki"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/test/harness"
 )
 

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/test/harness"
 )
 

@@ -230,7 +230,7 @@ func (b gpuBench) failOver(kill func()) {
 	// This holds one node's pods between their reservation and their Binding.
 	const lock = "hami.io/mutex.lock"
 	b.annotateNode("simulated-1", lock, fmt.Sprintf("%q", time.Now().Format(time.RFC3339)))
-	ctx, cancel := context.WithTimeout(b.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(b.Context(), harness.Timeout)
 	defer cancel()
 	bindings, err := b.client.CoreV1().Pods(metav1.NamespaceDefault).Watch(ctx, metav1.ListOptions{LabelSelector: "app=load", FieldSelector: "spec.nodeName!="})
 	harness.Must(b, err)

@@ -16,9 +16,9 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/membership"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/test/harness"
 )
@@ -199,15 +199,15 @@ func TestJoiningAndLeaving(t *testing.T) {
 	refusedJoin(stranger.Write("mispinned", string(mispinned)), 1, "is not the master that made the join file")
 
 	haAbandonJoin(t, first, stranger)
-	// With no patience, a round of its own drops the learner at once.
+	// With no timeout, a manager of the test's own removes the learner at once.
 	cluster, err := membership.Connect(datadir.Dir(first.Dir))
 	harness.Must(t, err)
 	defer cluster.Close()
-	impatient := membership.Keeper{Dir: datadir.Dir(first.Dir), Log: slog.New(slog.DiscardHandler), Local: func() membership.Local {
+	manager := membership.Manager{Dir: datadir.Dir(first.Dir), Log: slog.New(slog.DiscardHandler), Local: func() membership.Local {
 		return membership.Local{PeerURL: "https://" + harness.Loopback(first.peerPort)}
 	}}
 	for range 2 {
-		harness.Must(t, impatient.Tend(t.Context(), cluster))
+		harness.Must(t, manager.Reconcile(t.Context(), cluster))
 	}
 	first.awaitSingle(t)
 
@@ -238,7 +238,7 @@ func TestJoiningAndLeaving(t *testing.T) {
 func haAbandonJoin(t *testing.T, inviter, absent *haMaster) {
 	invitation, err := membership.ReadInvitation(absent.Write("abandoned", inviter.CLI("member", "invite")))
 	harness.Must(t, err)
-	application := membership.Application{Name: "absent", PeerURL: "https://" + harness.Loopback(absent.peerPort)}
+	application := membership.JoinRequest{Name: "absent", PeerURL: "https://" + harness.Loopback(absent.peerPort)}
 	_, err = membership.Join(t.Context(), invitation, application, func(error) {})
 	harness.Must(t, err)
 	harness.Contains(t, inviter.CLI("member", "list"), "learner", "unreachable")

@@ -104,7 +104,7 @@ func checkViews(t *testing.T, m monitored) {
 					t.Fatalf("%s is in both %s and %s", series, other, view)
 				}
 				if viewOf[series] = view; view == "process" && !processFamilies.MatchString(series) {
-					t.Fatalf("%s is in the process's view; if it is a component's, add it to the tables in internal/metrics", series)
+					t.Fatalf("%s is in the process's view; if it is a component's, add it to the tables in internal/telemetry/metrics", series)
 				}
 			}
 			for _, prefix := range prefixes {

@@ -22,7 +22,7 @@ import (
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/master/master/internal/draft"
+	"github.com/master/master/internal/scheduling/draft"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/test/harness"
 )

@@ -26,7 +26,7 @@ func listenAsSystemd(t *testing.T, m *harness.Master) (await func(text string)) 
 	m.Env = append(m.Env, "NOTIFY_SOCKET="+socket.LocalAddr().String(), "WATCHDOG_USEC=3000000")
 	return func(text string) {
 		t.Helper()
-		harness.Must(t, socket.SetReadDeadline(time.Now().Add(harness.Patience)))
+		harness.Must(t, socket.SetReadDeadline(time.Now().Add(harness.Timeout)))
 		for message := make([]byte, 4096); ; {
 			n, _, err := socket.ReadFrom(message)
 			if err != nil {

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/test/harness"
 )
 
@@ -127,7 +127,7 @@ func checkClientsRelist(t *testing.T, m *harness.Master, lost, seenVersion strin
 	if order, err := resourceversion.CompareResourceVersion(list.ResourceVersion, seenVersion); err != nil || order <= 0 {
 		t.Errorf("the revision went from %s to %s (%v)", seenVersion, list.ResourceVersion, err)
 	}
-	patience := int64(harness.Patience.Seconds())
+	patience := int64(harness.Timeout.Seconds())
 	watch, err := configMaps.Watch(t.Context(), metav1.ListOptions{ResourceVersion: seenVersion, TimeoutSeconds: &patience})
 	if err == nil {
 		defer watch.Stop()

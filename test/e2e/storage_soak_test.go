@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/master/master/internal/snapshot"
+	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/test/harness"
 )
 

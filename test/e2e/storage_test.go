@@ -12,8 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/master/master/internal/datadir"
-	"github.com/master/master/internal/etcd"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
 	"github.com/master/master/test/harness"
 )
 
@@ -77,12 +77,12 @@ func TestWritesStopAndResume(t *testing.T) {
 }
 
 func checkRoutineDefragmentation(t *testing.T, m *harness.Master, large int) {
-	datastore, err := etcd.Dial(datadir.Dir(m.Dir))
+	etcd, err := datastore.Dial(datadir.Dir(m.Dir))
 	harness.Must(t, err)
-	defer datastore.Close()
+	defer etcd.Close()
 	awaitSize := func(what string, ok func(bytes int) bool) (size int) {
 		harness.Eventually(t, "the database to "+what, func() error {
-			status, err := datastore.Status(t.Context(), datastore.Endpoints()[0])
+			status, err := etcd.Status(t.Context(), etcd.Endpoints()[0])
 			if err != nil {
 				return err
 			}

@@ -1,5 +1,5 @@
-// Command faulty is master with a component, a scheduler plugin and a client
-// transport that fail on request. A test requests a fault by creating a file,
+// Command faulty is master with a component, a controller, a scheduler plugin and a
+// client transport that fail on request. A test requests a fault by creating a file,
 // named for the place and holding the kind, in the directory $FAULTS.
 package main
 
@@ -11,15 +11,16 @@ import (
 	"k8s.io/klog/v2"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"github.com/master/master/internal/cli"
-	"github.com/master/master/internal/plane"
 	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/controllers"
+	"github.com/master/master/pkg/start"
 )
 
 func main() {
-	os.Exit(cli.Main(plane.Extensions{
+	os.Exit(start.Main(start.Extensions{
 		Components:       []component.Component{writer},
 		SchedulerPlugins: frameworkruntime.Registry{pluginName: newPlugin},
+		Controllers:      []controllers.Controller{labeller},
 	}))
 }
 

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/master/master/internal/access"
 	"github.com/master/master/internal/election"
+	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/pkg/component"
 )
 
@@ -24,7 +24,7 @@ const writeInterval = 50 * time.Millisecond
 // writer changes a ConfigMap for as long as it leads.
 var writer = component.Component{
 	Name:           "writer",
-	NamespaceRules: map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {access.Rule(corev1.GroupName, "configmaps", "create", "patch")}},
+	NamespaceRules: map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {rbac.Rule(corev1.GroupName, "configmaps", "create", "patch")}},
 	Configure:      func() (component.Plan, error) { return component.Plan{Run: run}, nil },
 }
 

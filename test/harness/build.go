@@ -4,7 +4,9 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -48,6 +50,7 @@ func Build(t testing.TB, program string) string {
 	if filepath.IsAbs(program) {
 		return program // it is installed
 	}
+	Must(t, statSources())
 	build, _ := builds.LoadOrStore(program, sync.OnceValues(func() (string, error) {
 		path := filepath.Join(Root(), "bin", filepath.Base(program))
 		command := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, program)
@@ -61,3 +64,19 @@ func Build(t testing.TB, program string) string {
 	Must(t, err)
 	return path
 }
+
+// statSources makes the programs' sources inputs of the test. The go command
+// reuses a passed test's result unless an imported package, or a file that the
+// test process looked at, has changed. It cannot see what a subprocess compiles.
+var statSources = sync.OnceValue(func() error {
+	var errs []error
+	for _, source := range []string{"go.mod", "go.sum", "cmd", "examples", "internal", "pkg", "test"} {
+		errs = append(errs, filepath.WalkDir(filepath.Join(Root(), source), func(path string, _ fs.DirEntry, err error) error {
+			if err == nil {
+				_, err = os.Stat(path)
+			}
+			return err
+		}))
+	}
+	return errors.Join(errs...)
+})

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is generous, since a wait that succeeds ends at once.
-const Patience = 2 * time.Minute
+// Timeout bounds every wait. It is generous, since a wait that succeeds ends at once.
+const Timeout = 2 * time.Minute
 
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
@@ -25,14 +25,14 @@ func Must(t testing.TB, err error) {
 // Eventually waits until check passes.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s: %v", Patience, what, err)
+			t.Fatalf("waited %s for %s: %v", Timeout, what, err)
 		}
 		time.Sleep(pause)
 	}

@@ -51,7 +51,7 @@ func StartLoad(t testing.TB, client kubernetes.Interface) *Load {
 }
 
 func (l *Load) step(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
 	defer cancel()
 	number, live := l.snapshot()
 	err := l.create(ctx, number)

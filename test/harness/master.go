@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/master/master/internal/control"
-	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/supervisor"
 )
 
@@ -100,7 +100,7 @@ func Finish(t testing.TB, command *exec.Cmd) Result {
 	var stdout, stderr strings.Builder
 	command.Stdout, command.Stderr = &stdout, &stderr
 	Must(t, command.Start())
-	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*Timeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = command.Process.Kill() })()
 	if err := command.Wait(); !errors.As(err, new(*exec.ExitError)) {

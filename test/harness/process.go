@@ -90,7 +90,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.t.Fatalf("%s did not exit", p.command)
 	}
 	return p.command.ProcessState.ExitCode()

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/master/master/internal/datadir"
+	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/test/harness"
 )
 

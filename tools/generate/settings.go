@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/master/master/internal/configfile"
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/pkg/config"
 )
 
@@ -58,7 +58,7 @@ func (c comments) describe(section reflect.Value) (settings []setting) {
 		if field.Anonymous {
 			settings = append(settings, c.describe(usual)...)
 		}
-		s := setting{key: configfile.Key(field), doc: c[section.Type().Name()+"."+field.Name], usual: usual}
+		s := setting{key: userfile.Key(field, "yaml"), doc: c[section.Type().Name()+"."+field.Name], usual: usual}
 		if s.key == "" {
 			continue
 		}
@@ -83,11 +83,11 @@ var word = regexp.MustCompile(`\w+`)
 func inFileTerms(doc string, own reflect.StructField, section reflect.Type) string {
 	subject, rest, _ := strings.Cut(strings.Join(strings.Fields(doc), " "), " ")
 	if subject == own.Name || subject == own.Type.Name() {
-		subject = "`" + configfile.Key(own) + "`"
+		subject = "`" + userfile.Key(own, "yaml") + "`"
 	}
 	return strings.TrimSpace(subject + " " + word.ReplaceAllStringFunc(rest, func(name string) string {
-		if neighbour, found := section.FieldByName(name); found && configfile.Key(neighbour) != "" {
-			return "`" + configfile.Key(neighbour) + "`"
+		if neighbour, found := section.FieldByName(name); found && userfile.Key(neighbour, "yaml") != "" {
+			return "`" + userfile.Key(neighbour, "yaml") + "`"
 		}
 		return name
 	}))

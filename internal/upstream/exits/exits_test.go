@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/master/master/internal/logging"
+	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/pkg/config"
 )

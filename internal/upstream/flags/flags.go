@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/pkg/config"
 )
 

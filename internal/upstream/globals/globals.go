@@ -19,7 +19,7 @@ import (
 	"k8s.io/component-base/metrics"
 	metricsfeatures "k8s.io/component-base/metrics/features"
 
-	"github.com/master/master/internal/suggest"
+	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 
@@ -39,10 +39,12 @@ var applied struct {
 }
 
 // FlagNames lists the flags that this package applies.
-func FlagNames() []string {
+func FlagNames() []string { return slices.Clone(flagNames()) }
+
+var flagNames = sync.OnceValue(func() []string {
 	set, _ := flagSet(basecompatibility.NewComponentGlobalsRegistry())
 	return flags.Names(set)
-}
+})
 
 // Check reports what Apply would refuse, and changes nothing. Each feature gate
 // must be an argument of its own.
@@ -113,4 +115,10 @@ func set(registry basecompatibility.ComponentGlobalsRegistry, args config.Args) 
 		return nil, err
 	}
 	return metricsOptions, errors.Join(append(registry.Validate(), metricsOptions.Validate()...)...)
+}
+
+// Refuse reports the process-wide flags among a component's own. Those in a
+// configuration are taken out beforehand, so only an embedding program can pass one.
+func Refuse(args config.Args) error {
+	return flags.Refuse(args.Only(flagNames()...), "it applies to the whole process; set it in the configuration")
 }

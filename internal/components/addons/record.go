@@ -1,0 +1,88 @@
+package addons
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/master/master/internal/kube/objects"
+)
+
+const (
+	// recordName is the ConfigMap, in kube-system, that holds the Record.
+	recordName = "master-addons"
+	recordKey  = "record.json"
+
+	maxProblems      = 50
+	maxProblemLength = 1000
+)
+
+// ErrNoRecord means that no manifests have been applied to the cluster.
+var ErrNoRecord = errors.New("the manifests have not been applied yet")
+
+// Record is the leader's account of its last pass.
+type Record struct {
+	// Owner stands for one folder of one master.
+	Owner string `json:"owner"`
+	// Revision stands for the state of that folder.
+	Revision string `json:"revision"`
+	// LeaseNamespace and LeaseName say where to see whether anyone still keeps
+	// the Record. They are empty with election off.
+	LeaseNamespace string `json:"leaseNamespace,omitempty"`
+	LeaseName      string `json:"leaseName,omitempty"`
+
+	Applied []Entry `json:"applied,omitempty"`
+	// Earlier are objects from earlier passes, which are yet to be applied again or pruned.
+	Earlier []Entry `json:"earlier,omitempty"`
+	// Problems are the manifests that could not be read or applied.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Entry is an object that was applied.
+type Entry struct {
+	objects.Ref
+	UID types.UID `json:"uid"`
+	// Awaited is set if it has a status, and so may not be ready yet.
+	Awaited bool `json:"awaited,omitempty"`
+	// Expires is set for a Job that is deleted when it has finished.
+	Expires bool `json:"expires,omitempty"`
+}
+
+// ReadRecord returns the cluster's Record. A damaged one counts as none.
+func ReadRecord(ctx context.Context, client kubernetes.Interface) (Record, error) {
+	var record Record
+	stored, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && json.Unmarshal([]byte(stored.Data[recordKey]), &record) != nil {
+		return Record{}, ErrNoRecord
+	}
+	return record, err
+}
+
+func (r Record) write(ctx context.Context, client kubernetes.Interface) error {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	stored := applycorev1.ConfigMap(recordName, metav1.NamespaceSystem).WithData(map[string]string{recordKey: string(data)})
+	_, err = client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, stored, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+	return err
+}
+
+// summarize bounds the problems, since they go into the Record and the log.
+func summarize(problems []error) []string {
+	var texts []string
+	for _, problem := range problems[:min(len(problems), maxProblems)] {
+		texts = append(texts, fmt.Sprintf("%.*s", maxProblemLength, problem))
+	}
+	if more := len(problems) - maxProblems; more > 0 {
+		texts = append(texts, fmt.Sprintf("%d more problems with the manifests", more))
+	}
+	return texts
+}

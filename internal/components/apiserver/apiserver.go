@@ -1,0 +1,198 @@
+// Package apiserver is the component that runs kube-apiserver.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	auditpolicy "k8s.io/apiserver/pkg/audit/policy"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
+
+	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/exits"
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// Name is the component's name.
+const Name = "apiserver"
+
+// Options configure kube-apiserver.
+type Options struct {
+	config.APIServer
+	Origins configfile.Origins
+	Dir     datadir.Dir
+
+	BindAddress string
+	SecurePort  int
+	Advertised  netip.Addr
+	// Hosts are the names and addresses in its serving certificate.
+	Hosts        []string
+	ServiceCIDRs []string
+	// Etcd names an external etcd. If it names none, the embedded one is used.
+	Etcd config.Etcd
+}
+
+// New returns the component.
+func New(o Options) components.Component {
+	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
+	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
+		return components.Plan{Settings: s.flags(), Files: flags.Files(o.Args), Verify: s.verify, Run: s.run}, nil
+	}}
+}
+
+// instance is a configured kube-apiserver.
+type instance struct {
+	Options
+	pki pki.Store
+}
+
+func (o Options) usesEmbeddedEtcd() bool { return len(o.Etcd.Servers) == 0 }
+
+// verify reports the mistakes in the flags.
+func (s *instance) verify(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	opts, err := s.options(ctx)
+	if err != nil {
+		return err
+	}
+	// Upstream's validation leaves these files to its start-up.
+	_, err = opts.Authentication.ToAuthenticationConfig()
+	if file := opts.Audit.PolicyFile; err == nil && file != "" {
+		_, err = auditpolicy.LoadPolicyFromFile(file)
+	}
+	return err
+}
+
+func (s *instance) options(ctx context.Context) (options.CompletedOptions, error) {
+	var opts *options.ServerRunOptions
+	err := flags.Serially(func() error {
+		opts = options.NewServerRunOptions()
+		sections := opts.Flags()
+		return errors.Join(
+			flags.RefuseLogging(sections, s.Args),
+			flags.CheckFiles(s.settings().Override(s.Args)),
+			flags.Refuse(s.Args.Only("permit-port-sharing", "permit-address-sharing"), "master opens the port itself"),
+			flags.Set(flags.Join(sections), s.flags()))
+	})
+	if err != nil {
+		return options.CompletedOptions{}, err
+	}
+	completed, err := opts.Complete(ctx)
+	if err != nil {
+		return completed, err
+	}
+	return completed, errors.Join(completed.Validate()...)
+}
+
+func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host components.Host) error {
+	opts, err := s.options(ctx)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	etcd, err := newEtcdProbe(opts.Etcd.StorageConfig)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	defer etcd.close()
+	if err := attempt.Await(ctx, etcd.check); err != nil {
+		return err
+	}
+
+	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
+	if err != nil {
+		return err
+	}
+	defer socket.sever()
+	opts.SecureServing.Listener = socket
+	var join *virtualHost
+	if s.usesEmbeddedEtcd() {
+		join = &virtualHost{name: membership.ServerName, certFile: s.pki.LeafFile(membership.PeerLeafName), handler: host.Join}
+	}
+	join.addCertificate(opts.SecureServing.SecureServingOptions)
+
+	// The name is unique in the process, so even an attempt that hangs must give it up.
+	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
+		return err
+	}
+	releaseName := sync.OnceFunc(opts.InformerName.Release)
+	context.AfterFunc(ctx, releaseName)
+	defer releaseName()
+
+	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join) }), etcd)
+}
+
+// awaitEnd waits for the server, unless it has stopped serving and has no etcd,
+// as after a loss of quorum. Upstream's shutdown would go on trying to delete its
+// leases there, which expire by themselves.
+func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(drainTime):
+	}
+	probe, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if etcd.check(probe) != nil {
+		return nil
+	}
+	return <-ended
+}
+
+// serve takes the steps of upstream's app.Run, with our filters added between them.
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost) error {
+	cfg, err := app.NewConfig(opts)
+	if err != nil {
+		return err
+	}
+	loopback := cfg.Aggregator.GenericConfig.LoopbackClientConfig
+	self, err := kubernetes.NewForConfig(loopback)
+	if err != nil {
+		return err
+	}
+	fence := newTermFence(self)
+	fence.install(&cfg.Aggregator.GenericConfig.Config)
+	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())
+	join.install(&cfg.Aggregator.GenericConfig.Config)
+	openAPI := deferOpenAPI(cfg.KubeAPIs.ControlPlane.Generic, &cfg.Aggregator.GenericConfig.Config)
+
+	completed, err := cfg.Complete()
+	if err != nil {
+		return err
+	}
+	chain, err := app.CreateServerChain(completed)
+	if err != nil {
+		return err
+	}
+	if err := openAPI.attach(chain.GenericAPIServer.NextDelegate()); err != nil {
+		return err
+	}
+	prepared, err := chain.PrepareRun()
+	if err != nil {
+		return err
+	}
+	return component.Parallel(ctx, prepared.Run, fence.run, func(ctx context.Context) error {
+		if err := reportReady(ctx, attempt, self); err != nil {
+			return err
+		}
+		return grantKubeletAccess(ctx, loopback)
+	})
+}

@@ -1,0 +1,57 @@
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/master/master/internal/kube/rbac"
+	"github.com/master/master/internal/supervisor"
+)
+
+var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)
+
+// reportReady waits for the server to be ready, and has it watched from then on.
+func reportReady(ctx context.Context, attempt *supervisor.Attempt, self kubernetes.Interface) error {
+	err := wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		return checkHealth(ctx, self, "/readyz") == nil, nil
+	})
+	if err != nil {
+		return err
+	}
+	attempt.SetHealthCheck(func(ctx context.Context) error { return checkHealth(ctx, self, "/livez") })
+	attempt.Running()
+	return nil
+}
+
+func checkHealth(ctx context.Context, self kubernetes.Interface, path string) error {
+	body, err := self.Discovery().RESTClient().Get().AbsPath(path).MaxRetries(0).DoRaw(ctx)
+	var failed []string
+	for _, match := range failedCheck.FindAllSubmatch(body, -1) {
+		failed = append(failed, string(match[1]))
+	}
+	if len(failed) > 0 {
+		return fmt.Errorf("%s fails its check of %s", path, strings.Join(failed, ", "))
+	}
+	return err
+}
+
+// grantKubeletAccess keeps trying rather than fail the attempt: a refused write,
+// as at the datastore's quota, must not cost the reads.
+func grantKubeletAccess(ctx context.Context, loopback *rest.Config) error {
+	grant := rbac.Grant{Name: "kubelet-client", User: kubeletClient, ClusterRole: "system:kubelet-api-admin"}
+	return wait.PollUntilContextCancel(ctx, 5*time.Second, true, func(ctx context.Context) (bool, error) {
+		err := grant.Apply(ctx, loopback)
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "kubectl logs and exec will not work yet")
+		}
+		return err == nil, nil
+	})
+}

@@ -1,0 +1,85 @@
+// Package components defines a component as a process sees it. The packages
+// below it are master's own components, none of which imports another.
+package components
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/master/master/internal/components/builtin"
+	"github.com/master/master/internal/election"
+	"github.com/master/master/internal/kube/clientconfig"
+	"github.com/master/master/internal/kube/rbac"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/config"
+)
+
+// Component is one item of the list that package wiring makes from a
+// configuration. etcd and the API server construct theirs directly. Every other
+// component is declared with package component, and converted by runner.New.
+type Component struct {
+	Name      string
+	DependsOn []string
+
+	// Section is the top-level key of the configuration that configures the
+	// component. It is empty for a component that an embedding program added.
+	Section string
+	// AlsoReads lists the other components' sections that it reads.
+	AlsoReads []string
+	// Default is set if it runs when the configuration names no components.
+	Default bool
+
+	// User is its identity to the API server. Only a component that works under
+	// a Lease has one.
+	User string
+	// Certificates are those that it needs besides the client certificate of User.
+	Certificates []pki.Leaf
+
+	// Configure reads its settings and files afresh. Beside an error, it returns
+	// the settings and files that it knows of.
+	Configure func() (Plan, error)
+}
+
+// HasLease reports whether the component is of a kind that works under a Lease.
+func (c Component) HasLease() bool { return c.User != "" }
+
+// Plan is a configured component, good for one attempt.
+type Plan struct {
+	// Settings are its final flags, and Files are the files that they name.
+	Settings config.Args
+	Files    []string
+	// Verify, if set, reports the mistakes that would put it in Backoff.
+	Verify func(ctx context.Context) error
+	// Run is one attempt.
+	Run func(ctx context.Context, attempt *supervisor.Attempt, host Host) error
+
+	// The remaining fields are set only for a component that works under a Lease.
+
+	Client clientconfig.Settings
+	// Grants are the rights that it needs.
+	Grants  []rbac.Grant
+	Builtin builtin.Plan
+}
+
+// Host is what a running process provides to its components.
+type Host struct {
+	// Process issues the holder identities of their terms.
+	Process *election.Process
+	// Admin grants components their rights. It is nil when the API server runs
+	// elsewhere, whose administrator grants them instead.
+	Admin *rest.Config
+	// OnFenced and OnRenewal report each refused write and each try at a renewal.
+	OnFenced  func(component string)
+	OnRenewal func(component string, took time.Duration, err error)
+
+	EtcdLog *zap.Logger
+	// OnStorage is told why etcd refuses writes, and nil once it accepts them.
+	OnStorage func(error)
+	// Join answers masters that ask to join this one, on the API server's port.
+	Join http.Handler
+}

@@ -1,0 +1,67 @@
+package etcd
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/membership"
+)
+
+// etcd's first start is not atomic. Stopped after it has made its log and before
+// it has written its own membership there, it never elects a leader again. So a
+// marker stands until it is first ready, and while it does there is no data to lose.
+func (s *server) bootstrapMarker() string { return filepath.Join(s.Dir.Etcd(), "bootstrapping") }
+
+// beginBootstrap marks a datastore that is about to be created, and discards
+// what an interrupted creation left.
+func (s *server) beginBootstrap() error {
+	metadata, err := s.Dir.ReadMetadata()
+	if err != nil {
+		return err
+	}
+	switch {
+	case metadata.Membership.Removed:
+		return membership.ErrRemoved
+	case metadata.HasDatastore:
+		return s.checkDataIsThere()
+	case metadata.Membership.Clustered:
+		return nil // the leader remembers what a joining member has received, so that must stay
+	}
+	if _, err := os.Stat(s.bootstrapMarker()); err == nil {
+		return os.RemoveAll(etcddir.ToMemberDir(s.Dir.Etcd()))
+	}
+	if s.Dir.HasEtcdData() {
+		return nil
+	}
+	return atomicfile.Write(s.bootstrapMarker(), []byte("etcd has not finished its first start; its data here will be discarded.\n"))
+}
+
+// checkDataIsThere keeps etcd from beginning an empty cluster in place of a lost one.
+func (s *server) checkDataIsThere() error {
+	missing := etcddir.ToBackendFileName(s.Dir.Etcd())
+	if database, err := os.Stat(missing); err == nil && database.Size() > 0 {
+		if missing = etcddir.ToWALDir(s.Dir.Etcd()); wal.Exist(missing) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; put it back, or stop master and run `master snapshot restore`", missing)
+}
+
+// endBootstrap must be durable before the first write is accepted.
+func (s *server) endBootstrap() error {
+	if err := os.Remove(s.bootstrapMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := atomicfile.SyncDir(s.Dir.Etcd()); err != nil {
+		return err
+	}
+	return s.Dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.HasDatastore = true })
+}

@@ -1,0 +1,116 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	etcdflags "go.etcd.io/etcd/pkg/v3/flags"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/master/master/internal/storage/datastore"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/pkg/config"
+)
+
+// reserved holds the prefixes of the flags that are master's to set, with the reason.
+var reserved = []struct {
+	prefixes []string
+	why      string
+}{
+	{[]string{"data-dir", "wal-dir", "name"}, "the data directory decides it; use --data-dir"},
+	{[]string{"log", "enable-log-rotation"}, "etcd logs through master; use -v and --log-format"},
+	{
+		[]string{"initial-cluster", "initial-advertise-peer-urls", "listen-peer-urls", "peer-", "discovery", "force-new-cluster"},
+		"master manages the members of its etcd; see `master member` and --peer-port, or to manage them yourself, use --etcd-servers",
+	},
+}
+
+// flags returns etcd's final flags.
+func (s *server) flags() config.Args {
+	// A single member has nobody to wait for before it elects itself.
+	heartbeat, election := "20", "100"
+	if s.membership().Clustered {
+		heartbeat, election = "100", "1000"
+	}
+	return flags.Defaults(
+		"name", membership.LocalName(s.Dir),
+		"data-dir", s.Dir.Etcd(),
+		"heartbeat-interval", heartbeat,
+		"election-timeout", election,
+		// Lets the API server's watch cache serve consistent reads promptly.
+		"watch-progress-notify-interval", "5s",
+	).Override(s.Args)
+}
+
+// verify reports the mistakes in the flags.
+func (s *server) verify(context.Context) error {
+	_, err := s.configure(zap.NewNop(), "etcd.sock")
+	return err
+}
+
+func (s *server) configure(log *zap.Logger, socket string) (*embed.Config, error) {
+	for _, group := range reserved {
+		refused := slices.DeleteFunc(slices.Clone(s.Args), func(arg config.Arg) bool {
+			return !slices.ContainsFunc(group.prefixes, func(prefix string) bool { return strings.HasPrefix(arg.Name, prefix) })
+		})
+		if err := flags.Refuse(refused, group.why); err != nil {
+			return nil, err
+		}
+	}
+	cfg, set := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
+	err := flags.Serially(func() error {
+		cfg.AddFlags(set)
+		adapter := pflag.NewFlagSet("etcd", pflag.ContinueOnError)
+		adapter.AddGoFlagSet(set)
+		return errors.Join(flags.Set(adapter, s.flags()), flags.CheckFiles(s.Args))
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.readBack(cfg, set)
+
+	// Only the directory's owner can reach this socket, and no port is opened
+	// unless the user asks for one.
+	own := url.URL{Scheme: "unix", Path: socket}
+	cfg.ListenClientUrls = append(cfg.ListenClientUrls, own)
+	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = nil, []url.URL{datastore.SinglePeerURL}
+	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
+	if place := s.membership(); place.Clustered {
+		s.configurePeer(cfg, place)
+	}
+	// A panic in this goroutine would be contained, and leave the database locked
+	// by an etcd that cannot be closed.
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.WithPanicHook(zapcore.WriteThenFatal)))
+	if err := cfg.Validate(); err != nil {
+		return nil, fmt.Errorf("etcd's flags: %w", err)
+	}
+	return cfg, nil
+}
+
+// readBack copies the flags that AddFlags does not bind to a field.
+func (s *server) readBack(cfg *embed.Config, set *flag.FlagSet) {
+	for _, arg := range s.flags() {
+		cfg.FlagsExplicitlySet[arg.Name] = true
+	}
+	cfg.ListenClientUrls = nil
+	if cfg.FlagsExplicitlySet["listen-client-urls"] {
+		cfg.ListenClientUrls = etcdflags.UniqueURLsFromFlag(set, "listen-client-urls")
+	}
+	cfg.ListenClientHttpUrls = etcdflags.UniqueURLsFromFlag(set, "listen-client-http-urls")
+	cfg.AdvertiseClientUrls = etcdflags.UniqueURLsFromFlag(set, "advertise-client-urls")
+	cfg.ListenMetricsUrls = etcdflags.UniqueURLsFromFlag(set, "listen-metrics-urls")
+	cfg.CORS = etcdflags.UniqueURLsMapFromFlag(set, "cors")
+	cfg.HostWhitelist = etcdflags.UniqueStringsMapFromFlag(set, "host-whitelist")
+	cfg.ClientTLSInfo.AllowedHostnames = etcdflags.StringsFromFlag(set, "client-cert-allowed-hostname")
+	cfg.CipherSuites = etcdflags.StringsFromFlag(set, "cipher-suites")
+	cfg.MaxConcurrentStreams = etcdflags.Uint32FromFlag(set, "max-concurrent-streams")
+}

@@ -1,0 +1,189 @@
+// Package etcd is the component that runs the embedded datastore.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"google.golang.org/grpc"
+
+	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// Name is the component's name.
+const Name = "etcd"
+
+// handOverTimeout bounds the wait for another member to take the lead at a stop.
+const handOverTimeout = time.Second
+
+// Options configure the embedded etcd.
+type Options struct {
+	config.Etcd
+	Origins configfile.Origins
+	Dir     datadir.Dir
+	Peer    membership.Peer
+}
+
+// New returns the component.
+func New(o Options) components.Component {
+	s := &server{o}
+	return components.Component{
+		Name: Name, Certificates: []pki.Leaf{membership.PeerLeaf(o.Peer.Advertise.Addr().String())},
+		Configure: func() (components.Plan, error) {
+			settings := append(s.flags(), o.Origins.Arg("min-free-space", o.MinFreeSpace, "etcd.minFreeSpace"))
+			if s.membership().Clustered {
+				settings = append(settings, o.Origins.Arg("initial-advertise-peer-urls", o.Peer.URL(), "etcd.peerPort"))
+			}
+			return components.Plan{Settings: settings, Verify: s.verify, Run: s.run}, nil
+		},
+	}
+}
+
+// server is the embedded etcd of a data directory.
+type server struct{ Options }
+
+func (s *server) run(ctx context.Context, attempt *supervisor.Attempt, host components.Host) error {
+	socket, err := s.Dir.SocketAddress(datastore.SocketName)
+	if err != nil {
+		return err
+	}
+	cfg, err := s.configure(host.EtcdLog, socket)
+	if err != nil {
+		return supervisor.Because(supervisor.ReasonConfig, err)
+	}
+	if err := attempt.Await(ctx, s.databaseIsFree); err != nil {
+		return err
+	}
+	// From here on the lock is our own, and no excuse for a hang.
+	if err := attempt.Await(ctx, nil); err != nil {
+		return err
+	}
+	if err := s.beginBootstrap(); err != nil {
+		return err
+	}
+	removePartialDefragmentation(s.Dir)
+	var clients clientServers
+	cfg.ServiceRegister = clients.add
+	server, err := embed.StartEtcd(cfg)
+	if err != nil && s.membership().InitialCluster != "" {
+		return fmt.Errorf("joining the cluster: %w; if its place there has expired, start with a new join file", err)
+	} else if err != nil {
+		return fmt.Errorf("starting etcd in %s: %w", s.Dir.Etcd(), err)
+	}
+	defer func() {
+		// Close alone would wait seconds for open watches, and for ever on a
+		// server that never became ready.
+		clients.stop()
+		stop(server.Server)
+		server.Close()
+	}()
+
+	return component.Parallel(ctx,
+		func(ctx context.Context) error {
+			if err := s.becomeReady(ctx, attempt, server.Server); err != nil {
+				return err
+			}
+			(&spaceManager{server: server.Server, dir: s.Dir, minFree: datadir.MustParseBytes(s.MinFreeSpace)}).run(ctx, host.OnStorage)
+			return nil
+		},
+		func(ctx context.Context) error { return s.awaitFailure(ctx, server) })
+}
+
+func (s *server) awaitFailure(ctx context.Context, server *embed.Etcd) (err error) {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err = <-server.Err():
+	case <-server.Server.StoppingNotify():
+	}
+	// A stop before it was ready makes its listeners fail too.
+	select {
+	case <-server.Server.StoppingNotify():
+		return s.stoppedByItself()
+	default:
+		return err
+	}
+}
+
+func (s *server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, server *etcdserver.EtcdServer) error {
+	if s.membership().Clustered {
+		attempt.Waiting("needs a majority of the masters")
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-server.ReadyNotify():
+	}
+	if err := errors.Join(s.endBootstrap(), s.awaitPromotion(ctx, attempt, server)); err != nil {
+		return err
+	}
+	attempt.SetHealthCheck(func(ctx context.Context) error {
+		// A serializable read needs no quorum, which a restart would not bring back.
+		_, err := server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
+		return err
+	})
+	attempt.Running()
+	return nil
+}
+
+// stop cuts short the handover of a leader whose successor is stopping too.
+func stop(server *etcdserver.EtcdServer) {
+	hardStop := time.AfterFunc(handOverTimeout, server.HardStop)
+	defer hardStop.Stop()
+	server.Stop()
+}
+
+// databaseIsFree fails while another holds the database's lock, be it a program
+// or an earlier attempt that is slow to stop. etcd would block on it for ever.
+func (s *server) databaseIsFree(context.Context) error {
+	path := etcddir.ToBackendFileName(s.Dir.Etcd())
+	database, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer database.Close()
+	if err := syscall.Flock(int(database.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return fmt.Errorf("%s is locked by another user of it: %w", path, err)
+	}
+	return nil
+}
+
+// clientServers are the gRPC servers that etcd starts for its clients.
+type clientServers struct {
+	mu      sync.Mutex
+	servers []*grpc.Server
+}
+
+func (c *clientServers) add(server *grpc.Server) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.servers = append(c.servers, server)
+}
+
+func (c *clientServers) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, server := range c.servers {
+		server.Stop()
+	}
+}

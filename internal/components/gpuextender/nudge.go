@@ -1,0 +1,51 @@
+package gpuextender
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/master/master/internal/scheduling/gpu/hami"
+)
+
+// nudgeAnnotation is written on a node for the sake of the event that it causes.
+const nudgeAnnotation = "master/gpu-room-at"
+
+// nudgeScheduler has refused pods retried when the ledger gains room, until ctx
+// ends. A stock scheduler retries them on any change to a node. It does so for a
+// deleted pod too, but it can hear of that before the ledger does.
+func (e *extender) nudgeScheduler(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-e.room:
+		}
+		node := e.refusedOn.Swap(nil)
+		if node == nil {
+			continue
+		}
+		patch := hami.AnnotationPatch("", map[string]*string{nudgeAnnotation: new(time.Now().UTC().Format(time.RFC3339Nano))})
+		if _, err := e.client.CoreV1().Nodes().Patch(ctx, *node, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			klog.FromContext(ctx).Error(err, "Could not tell the scheduler that GPUs have room; it retries pods by itself", "node", *node)
+		}
+	}
+}
+
+func (e *extender) noteRoom() {
+	e.rooms.Add(1)
+	select {
+	case e.room <- struct{}{}:
+	default:
+	}
+}
+
+// noteRefusal is given the count of rooms from before the ledger was read.
+func (e *extender) noteRefusal(node string, rooms int64) {
+	if e.refusedOn.Store(&node); e.rooms.Load() != rooms {
+		e.noteRoom()
+	}
+}

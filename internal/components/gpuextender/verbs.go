@@ -1,0 +1,128 @@
+package gpuextender
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+	"k8s.io/kubernetes/pkg/scheduler/util"
+
+	"github.com/master/master/internal/scheduling/draft"
+	"github.com/master/master/internal/scheduling/gpu"
+	"github.com/master/master/internal/scheduling/profiles"
+)
+
+const (
+	// lockTimeout leaves time to tell it why a pod was not bound.
+	lockTimeout = profiles.ExtenderTimeout - 5*time.Second
+)
+
+var errNoNodeNames = errors.New("the request needs Pod and NodeNames; set nodeCacheCapable: true")
+
+// extender answers the verbs for one term.
+type extender struct {
+	term      context.Context
+	client    kubernetes.Interface
+	allocator *gpu.Allocator
+	// refusedOn names a node if any pod has been refused since the last nudge.
+	refusedOn atomic.Pointer[string]
+	// rooms counts the times that room has appeared, and room signals them.
+	rooms atomic.Int64
+	room  chan struct{}
+}
+
+func newExtender(term context.Context, client kubernetes.Interface) *extender {
+	e := &extender{term: term, client: client, allocator: gpu.NewAllocator(), room: make(chan struct{}, 1)}
+	e.allocator.OnRoom(e.noteRoom)
+	return e
+}
+
+func (e *extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (extenderv1.ExtenderFilterResult, error) {
+	if args.Pod == nil || args.NodeNames == nil {
+		return extenderv1.ExtenderFilterResult{}, errNoNodeNames
+	}
+	if !gpu.Wanted(args.Pod) {
+		return extenderv1.ExtenderFilterResult{NodeNames: args.NodeNames}, nil
+	}
+	// Every refusal is unresolvable, since the scheduler picks victims without
+	// knowing what they hold.
+	fitting, refused, rooms := []string{}, extenderv1.FailedNodesMap{}, e.rooms.Load()
+	request, invalid := gpu.ParseRequest(args.Pod)
+	for _, node := range *args.NodeNames {
+		if invalid != nil {
+			refused[node] = invalid.Error()
+		} else if refusal := e.allocator.Check(request, node, nil); refusal != nil {
+			refused[node] = refusal.Reason
+		} else {
+			fitting = append(fitting, node)
+		}
+	}
+	if len(fitting) == 0 && len(refused) > 0 {
+		e.noteRefusal((*args.NodeNames)[0], rooms)
+	}
+	return extenderv1.ExtenderFilterResult{NodeNames: &fitting, FailedAndUnresolvableNodes: refused}, nil
+}
+
+func (e *extender) prioritize(_ context.Context, args extenderv1.ExtenderArgs) (extenderv1.HostPriorityList, error) {
+	if args.Pod == nil || args.NodeNames == nil {
+		return nil, errNoNodeNames
+	}
+	request, err := gpu.ParseRequest(args.Pod)
+	if err != nil || !gpu.Wanted(args.Pod) {
+		return nil, err
+	}
+	var priorities extenderv1.HostPriorityList
+	scores := e.allocator.Scores(request, *args.NodeNames, extenderv1.MaxExtenderPriority)
+	for _, node := range *args.NodeNames {
+		priorities = append(priorities, extenderv1.HostPriority{Host: node, Score: scores[node]})
+	}
+	return priorities, nil
+}
+
+func (e *extender) bind(ctx context.Context, args extenderv1.ExtenderBindingArgs) (extenderv1.ExtenderBindingResult, error) {
+	pod, err := e.client.CoreV1().Pods(args.PodNamespace).Get(ctx, args.PodName, metav1.GetOptions{})
+	switch {
+	case err != nil:
+	case pod.UID != args.PodUID:
+		err = fmt.Errorf("pod %s/%s has been replaced", pod.Namespace, pod.Name)
+	case gpu.Wanted(pod):
+		err = e.allocateAndBind(ctx, pod, args.Node)
+	default:
+		err = util.BindPod(ctx, e.client, draft.Binding(pod, args.Node, nil))
+	}
+	if err != nil {
+		return extenderv1.ExtenderBindingResult{Error: err.Error()}, nil
+	}
+	return extenderv1.ExtenderBindingResult{}, nil
+}
+
+// allocateAndBind does the reserving too: the protocol has no call between
+// choosing a node and binding to it, nor one to say that a pod was given up.
+func (e *extender) allocateAndBind(call context.Context, pod *corev1.Pod, node string) error {
+	request, err := gpu.ParseRequest(pod)
+	if err != nil {
+		return err
+	}
+	if err := e.allocator.Reserve(request, pod, node); err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeout(call, lockTimeout)
+	defer cancel()
+	annotations, err := e.allocator.Lock(waiting, pod, node)
+	if err == nil {
+		// Not under call: to hang up on a Binding would leave its outcome unknown.
+		err = util.BindPod(e.term, e.client, draft.Binding(pod, node, annotations))
+	}
+	if err != nil {
+		e.allocator.Release(e.term, pod, node)
+		return err
+	}
+	e.allocator.Bound(pod, node)
+	return nil
+}

@@ -1,0 +1,59 @@
+package rebalancer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/master/master/internal/scheduling/gpu"
+	"github.com/master/master/internal/scheduling/gpu/hami"
+)
+
+// evict evicts a pod that has a target, or says what stands in the way.
+func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ outcome, hindrance string) {
+	owner := ownerOf(pod)
+	peers, exceeded := l.cluster.podsOf(owner), l.round.limitReached(l.judge.policy.Limits, pod)
+	switch until := l.moves.backoffs[owner].until; {
+	case protection(pod) != "":
+		return protected, fmt.Sprintf("%s; annotate it with %s to allow this", protection(pod), evictAnnotation)
+	case l.judge.defersToExtender(pod) || !l.sharedGPU && metav1.HasAnnotation(pod.ObjectMeta, hami.Allocated):
+		return extender, "a scheduler extender has a say in where it goes"
+	case l.arrivals.isSettling(target):
+		return settling, "that node has not settled, or a DaemonSet's pod there is not ready"
+	case l.arrivals.hasJustChanged(pod.Spec.NodeName):
+		return queued, "its own node has only just changed, and may change back"
+	case gpu.Wanted(pod) && l.moves.sendsGPUPodTo(target):
+		return queued, "another pod is on its way to that node's GPUs"
+	case time.Now().Before(until):
+		return backingOff, fmt.Sprintf("the last move of its owner's pods did not help, so they stay until %s", until.UTC().Format(time.RFC3339))
+	// This needs no memory, so it holds across a change of leader too.
+	case slices.ContainsFunc(peers, func(peer *corev1.Pod) bool { return peer.UID != pod.UID && !isServing(peer) }):
+		return ownerUnready, "another pod of its owner is not ready"
+	case exceeded != "":
+		return limit, "this round has reached " + exceeded
+	case l.DryRun:
+		return wouldEvict, ""
+	}
+	// Without retries: a budget's refusal can ask for a pause of ten seconds.
+	err := l.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
+		Body(&policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+		}).Do(ctx).Error()
+	switch {
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
+		return budget, err.Error()
+	case err != nil:
+		return failed, err.Error()
+	}
+	if metav1.GetControllerOfNoCopy(pod) != nil {
+		l.moves.begin(pod, target, peers)
+	}
+	return evicted, ""
+}

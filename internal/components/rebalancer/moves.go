@@ -1,0 +1,100 @@
+package rebalancer
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/master/master/internal/scheduling/gpu"
+)
+
+const (
+	// moveTimeout is how long a replacement has to become ready.
+	moveTimeout = 10 * time.Minute
+	// After a move that did not help, the owner's pods stay for a time that doubles.
+	initialBackoff = 10 * time.Minute
+	maxBackoff     = 24 * time.Hour
+)
+
+// move is an eviction whose replacement is awaited.
+type move struct {
+	pod    *corev1.Pod
+	target string
+	began  time.Time
+	// peers are the owner's pods from before the eviction.
+	peers sets.Set[types.UID]
+}
+
+// replacement is the new pod among an owner's, if there is one yet.
+func (m move) replacement(pods []*corev1.Pod) *corev1.Pod {
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return !m.peers.Has(pod.UID) && pod.DeletionTimestamp == nil }); i >= 0 {
+		return pods[i]
+	}
+	return nil
+}
+
+type backoff struct {
+	length time.Duration
+	until  time.Time
+}
+
+// moves is what is remembered about each owner.
+type moves struct {
+	underway map[types.UID]move
+	backoffs map[types.UID]backoff
+}
+
+func newMoves() moves { return moves{map[types.UID]move{}, map[types.UID]backoff{}} }
+
+func (m moves) begin(pod *corev1.Pod, target string, peers []*corev1.Pod) {
+	begun := move{pod: pod, target: target, began: time.Now(), peers: sets.New(pod.UID)}
+	for _, peer := range peers {
+		begun.peers.Insert(peer.UID)
+	}
+	m.underway[ownerOf(pod)] = begun
+}
+
+// end returns how long the owner is now left alone.
+func (m moves) end(owner types.UID, helped bool) time.Duration {
+	delete(m.underway, owner)
+	length := min(max(2*m.backoffs[owner].length, initialBackoff), maxBackoff)
+	maps.DeleteFunc(m.backoffs, func(uid types.UID, b backoff) bool { return uid == owner || time.Since(b.until) > maxBackoff })
+	if helped {
+		return 0
+	}
+	m.backoffs[owner] = backoff{length, time.Now().Add(length)}
+	return length
+}
+
+// sendsGPUPodTo reports whether a move may take some of a node's cards, which
+// the ledger will not show until the replacement is bound.
+func (m moves) sendsGPUPodTo(node string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(m.underway)), func(underway move) bool {
+		return underway.target == node && gpu.Wanted(underway.pod)
+	})
+}
+
+// anticipate returns the pods as they will be once the moves are done, so that
+// one free place is not promised twice, nor both of two clashing pods evicted.
+func (m moves) anticipate(pods []*corev1.Pod) []*corev1.Pod {
+	unplaced := maps.Clone(m.underway)
+	var expected []*corev1.Pod
+	for _, pod := range pods {
+		underway, moving := m.underway[ownerOf(pod)]
+		if moving && underway.pod.UID == pod.UID {
+			continue
+		}
+		if moving && !underway.peers.Has(pod.UID) && pod.Spec.NodeName != "" {
+			delete(unplaced, ownerOf(pod))
+		}
+		expected = append(expected, pod)
+	}
+	for _, underway := range unplaced {
+		expected = append(expected, onNode(underway.pod, underway.target))
+	}
+	return expected
+}

@@ -1,0 +1,190 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/files/userfile"
+)
+
+const (
+	apiVersion = "descheduler/v1alpha2"
+	kind       = "DeschedulerPolicy"
+
+	nodeAffinityStrategy = "RemovePodsViolatingNodeAffinity"
+	taintStrategy        = "RemovePodsViolatingNodeTaints"
+	antiAffinityStrategy = "RemovePodsViolatingInterPodAntiAffinity"
+	spreadStrategy       = "RemovePodsViolatingTopologySpreadConstraint"
+	// evictor is in most policies. Without args it is what the rebalancer does anyway.
+	evictor = "DefaultEvictor"
+)
+
+// extensionPoints lists the plugins that each one can enable.
+var extensionPoints = map[string][]string{
+	"deschedule":        {nodeAffinityStrategy, taintStrategy, antiAffinityStrategy},
+	"balance":           {spreadStrategy},
+	"filter":            {evictor},
+	"preevictionfilter": {evictor},
+}
+
+type file struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Limits
+	Profiles []profile `json:"profiles"`
+}
+
+type profile struct {
+	Name         string `json:"name"`
+	PluginConfig []struct {
+		Name string          `json:"name"`
+		Args json.RawMessage `json:"args"`
+	} `json:"pluginConfig"`
+	Plugins map[string]struct {
+		Enabled []string `json:"enabled"`
+	} `json:"plugins"`
+}
+
+var shape = userfile.Shape{
+	APIVersion: apiVersion, Kind: kind, Type: reflect.TypeFor[file](),
+	ArgsOf: func(plugin string) reflect.Type {
+		return map[string]reflect.Type{
+			nodeAffinityStrategy: reflect.TypeFor[affinityArgs](), spreadStrategy: reflect.TypeFor[spreadArgs](),
+			taintStrategy: reflect.TypeFor[scoped](), antiAffinityStrategy: reflect.TypeFor[scoped](), evictor: reflect.TypeFor[struct{}](),
+		}[plugin]
+	},
+}
+
+// ReadFile reads a DeschedulerPolicy, and refuses by name what would not apply.
+func ReadFile(path string) (Policy, error) {
+	data, err := shape.Read(path)
+	if err != nil {
+		return Policy{}, err
+	}
+	policy, err := parse(data)
+	if err != nil {
+		return Policy{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return policy, nil
+}
+
+func parse(data []byte) (Policy, error) {
+	var f file
+	errs := []error{decode(data, &f)}
+	policy := Policy{Limits: f.Limits, scopes: map[Rule][]Namespaces{}}
+	for _, p := range f.Profiles {
+		for _, err := range p.addTo(policy) {
+			errs = append(errs, fmt.Errorf("profile %q: %w", p.Name, err))
+		}
+	}
+	if err := errors.Join(errs...); err != nil || len(policy.scopes) > 0 {
+		return policy, err
+	}
+	return policy, errors.New("no strategy is enabled, so nothing would ever move; enable one under a profile's plugins")
+}
+
+func decode[T any](data []byte, into *T) error {
+	if len(data) == 0 {
+		return nil
+	}
+	return json.Unmarshal(data, into)
+}
+
+func (p profile) addTo(policy Policy) (errs []error) {
+	enabled := map[string]json.RawMessage{evictor: nil}
+	points := slices.Sorted(maps.Keys(extensionPoints))
+	for _, point := range slices.Sorted(maps.Keys(p.Plugins)) {
+		supported, known := extensionPoints[point]
+		if !known {
+			errs = append(errs, fmt.Errorf("plugins.%s is not supported%s", point, suggest.Among(point, points)))
+			continue
+		}
+		for _, name := range p.Plugins[point].Enabled {
+			if enabled[name] = nil; !slices.Contains(supported, name) {
+				errs = append(errs, fmt.Errorf("%s is not supported under plugins.%s%s", name, point, suggest.Among(name, supported)))
+			}
+		}
+	}
+	for _, config := range p.PluginConfig {
+		if earlier, ok := enabled[config.Name]; !ok || earlier != nil {
+			errs = append(errs, fmt.Errorf("the pluginConfig of %s is repeated, or its plugin is not enabled; remove it", config.Name))
+		} else {
+			enabled[config.Name] = config.Args
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(enabled)) {
+		rules, namespaces, err := readArgs(name, enabled[name])
+		if len(namespaces.Include) > 0 && len(namespaces.Exclude) > 0 {
+			err = errors.Join(err, errors.New("namespaces has both include and exclude; keep one"))
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("the args of %s: %w", name, err))
+		}
+		for _, rule := range rules {
+			policy.scopes[rule] = append(policy.scopes[rule], namespaces)
+		}
+	}
+	return errs
+}
+
+type scoped struct {
+	Namespaces Namespaces `json:"namespaces"`
+}
+
+type affinityArgs struct {
+	scoped
+	Types []string `json:"nodeAffinityType"`
+}
+
+type spreadArgs struct {
+	scoped
+	Constraints []string `json:"constraints"`
+}
+
+func readArgs(plugin string, data json.RawMessage) ([]Rule, Namespaces, error) {
+	switch plugin {
+	case nodeAffinityStrategy:
+		var args affinityArgs
+		err := decode(data, &args)
+		rules, invalid := choose("nodeAffinityType", args.Types, map[string]Rule{
+			"requiredDuringSchedulingIgnoredDuringExecution":  RequiredNodeAffinity,
+			"preferredDuringSchedulingIgnoredDuringExecution": PreferredNodeAffinity,
+		})
+		return rules, args.Namespaces, errors.Join(err, invalid)
+	case spreadStrategy:
+		args := spreadArgs{Constraints: []string{"DoNotSchedule"}}
+		err := decode(data, &args)
+		rules, invalid := choose("constraints", args.Constraints, map[string]Rule{"DoNotSchedule": RequiredSpread, "ScheduleAnyway": PreferredSpread})
+		return rules, args.Namespaces, errors.Join(err, invalid)
+	case taintStrategy, antiAffinityStrategy:
+		var args scoped
+		err := decode(data, &args)
+		if plugin == taintStrategy {
+			return []Rule{Taints}, args.Namespaces, err
+		}
+		return []Rule{PodAntiAffinity}, args.Namespaces, err
+	default:
+		return nil, Namespaces{}, nil // the evictor, or one that addTo has refused
+	}
+}
+
+func choose(field string, given []string, choices map[string]Rule) ([]Rule, error) {
+	valid := slices.Sorted(maps.Keys(choices))
+	if len(given) == 0 {
+		return nil, fmt.Errorf("%s must list %s or %s", field, valid[0], valid[1])
+	}
+	var rules []Rule
+	for _, name := range given {
+		rule, ok := choices[name]
+		if !ok {
+			return nil, fmt.Errorf("%s cannot be %q%s", field, name, suggest.Among(name, valid))
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}

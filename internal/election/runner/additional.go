@@ -1,0 +1,52 @@
+package runner
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"github.com/master/master/internal/components/builtin"
+	"github.com/master/master/internal/election"
+	"github.com/master/master/internal/kube/rbac"
+)
+
+// additionalLease implements builtin.AdditionalLease.
+type additionalLease struct {
+	attempt *attempt
+	name    cache.ObjectName
+	fence   *election.Fence
+}
+
+func (a *attempt) AdditionalLease(name cache.ObjectName) builtin.AdditionalLease {
+	return additionalLease{attempt: a, name: name, fence: a.newFence()}
+}
+
+// additionalGrant lets the user of a component's own grant hold another Lease.
+func additionalGrant(own rbac.Grant, lease cache.ObjectName) rbac.Grant {
+	return rbac.Grant{Name: own.Name + "." + lease.Name, User: own.User, Lease: lease}
+}
+
+func (l additionalLease) ClientConfig() *rest.Config {
+	return l.attempt.behind(l.attempt.fence, l.fence)
+}
+
+func (l additionalLease) Hold(ctx context.Context, work func(context.Context) error) error {
+	if err := l.attempt.ensure(ctx, additionalGrant(l.attempt.grant, l.name)); err != nil {
+		return err
+	}
+	settings := l.attempt.lease
+	settings.ResourceNamespace, settings.ResourceName = l.name.Parts()
+	return l.attempt.elect(ctx, settings, l.fence, electionLogger{klog.FromContext(ctx).WithValues("lease", l.name.String())}, work)
+}
+
+// electionLogger only logs, because a component's state follows its own Lease.
+type electionLogger struct{ log klog.Logger }
+
+func (e electionLogger) Unreachable(err error)      { e.log.Error(err, "Cannot reach an additional Lease") }
+func (e electionLogger) Won(holder string)          { e.log.Info("Took an additional Lease", "holder", holder) }
+func (electionLogger) Standby(string)               {}
+func (electionLogger) Renewed(time.Duration, error) {}
+func (electionLogger) Released()                    {}

@@ -1,0 +1,85 @@
+// Package systemd writes systemd units.
+package systemd
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Unit is a service that is started at boot and restarted whenever it ends.
+type Unit struct {
+	Description string
+	// After names the units that it wants started first, beside the network.
+	After []string
+	// Command is the program and its arguments, unquoted.
+	Command []string
+	// Service holds further lines of the [Service] section. One with a user's path
+	// must come from PathSetting.
+	Service []string
+}
+
+// Render returns the unit file.
+func (u Unit) Render() ([]byte, error) {
+	if program := u.Command[0]; strings.ContainsAny(program, `"'\$`) || strings.ContainsFunc(program, unicode.IsControl) {
+		return nil, fmt.Errorf("systemd cannot run a program at %q; move it to a path without quotes, backslashes or dollar signs", program)
+	}
+	words := make([]string, len(u.Command))
+	for i, word := range u.Command {
+		// Only command lines expand variables.
+		words[i] = quote(strings.ReplaceAll(word, "$", "$$"))
+	}
+	after := strings.Join(append([]string{"network-online.target"}, u.After...), " ")
+	lines := append([]string{
+		"[Unit]",
+		"Description=" + escape(u.Description),
+		"Wants=" + after,
+		"After=" + after,
+		"StartLimitIntervalSec=0",
+		"",
+		"[Service]",
+		"ExecStart=" + strings.Join(words, " "),
+		"Restart=always",
+		"RestartSec=1",
+	}, u.Service...)
+	return []byte(strings.Join(append(lines, "", "[Install]", "WantedBy=multi-user.target", ""), "\n")), nil
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@+=:,./*-]+$`)
+
+// PathSetting is a line such as ReadWritePaths=, where systemd knows no escapes
+// but a backslash before the character itself.
+func PathSetting(name, path string) (string, error) {
+	if strings.ContainsFunc(path, unicode.IsControl) || !utf8.ValidString(path) {
+		return "", fmt.Errorf("a systemd unit cannot name the path %q; use one without control characters", path)
+	}
+	if !plainWord.MatchString(path) {
+		path = `"` + strings.NewReplacer(`"`, `\"`, `\`, `\\`, "%", "%%").Replace(path) + `"`
+	}
+	return name + "=" + path, nil
+}
+
+// quote makes text one word of a command line.
+func quote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return `"` + escape(text) + `"`
+}
+
+func escape(text string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(text) {
+		switch {
+		case b == '%':
+			escaped.WriteString("%%")
+		case b == '"' || b == '\\' || b < ' ' || b > '~':
+			fmt.Fprintf(&escaped, `\x%02x`, b)
+		default:
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}

@@ -1,0 +1,97 @@
+package rbac
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Object is an API object with its kind set.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Objects returns what makes up the grant, in the order in which to apply it.
+func (g Grant) Objects() []Object {
+	var objects []Object
+	name := "master:" + g.Name
+	if len(g.Rules) > 0 {
+		objects = append(objects, &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: g.Rules})
+	}
+	if len(g.Rules) > 0 || g.ClusterRole != "" {
+		objects = append(objects, &rbacv1.ClusterRoleBinding{
+			TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: metav1.ObjectMeta{Name: name},
+			Subjects: g.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: cmp.Or(g.ClusterRole, name)},
+		})
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(g.NamespaceRules)) {
+		objects = append(objects, g.role(namespace, name, g.NamespaceRules[namespace]...)...)
+	}
+	if g.Lease.Name != "" {
+		// RBAC cannot limit create to one name.
+		create := Rule(coordinationv1.GroupName, "leases", "create")
+		hold := Rule(coordinationv1.GroupName, "leases", "get", "watch", "update")
+		hold.ResourceNames = []string{g.Lease.Name}
+		// Named for the Lease too, so that units that disagree about it during a
+		// change do not take each other's rights away.
+		objects = append(objects, g.role(g.Lease.Namespace, name+":"+g.Lease.Name, create, hold)...)
+		objects = append(objects, g.flowSchema())
+	}
+	return objects
+}
+
+func (g Grant) role(namespace, name string, rules ...rbacv1.PolicyRule) []Object {
+	if len(rules) == 0 {
+		return nil
+	}
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	return []Object{
+		&corev1.Namespace{TypeMeta: kind(corev1.SchemeGroupVersion, "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+		&rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: meta, Rules: rules},
+		&rbacv1.RoleBinding{
+			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: meta,
+			Subjects: g.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+		},
+	}
+}
+
+// flowSchema does for the user what upstream's system-leader-election does for
+// the two stock users.
+func (g Grant) flowSchema() Object {
+	const stockPrecedence = 100
+	return &flowcontrolv1.FlowSchema{
+		TypeMeta:   kind(flowcontrolv1.SchemeGroupVersion, "FlowSchema"),
+		ObjectMeta: metav1.ObjectMeta{Name: "master-leader-election-" + g.Name},
+		Spec: flowcontrolv1.FlowSchemaSpec{
+			PriorityLevelConfiguration: flowcontrolv1.PriorityLevelConfigurationReference{Name: "leader-election"},
+			MatchingPrecedence:         stockPrecedence,
+			DistinguisherMethod:        &flowcontrolv1.FlowDistinguisherMethod{Type: flowcontrolv1.FlowDistinguisherMethodByUserType},
+			Rules: []flowcontrolv1.PolicyRulesWithSubjects{{
+				Subjects: []flowcontrolv1.Subject{{Kind: flowcontrolv1.SubjectKindUser, User: &flowcontrolv1.UserSubject{Name: g.User}}},
+				ResourceRules: []flowcontrolv1.ResourcePolicyRule{{
+					Verbs: []string{"get", "create", "update"}, APIGroups: []string{coordinationv1.GroupName},
+					Resources: []string{"leases"}, Namespaces: []string{g.Lease.Namespace},
+				}},
+			}},
+		},
+	}
+}
+
+func (g Grant) subjects() []rbacv1.Subject {
+	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: g.User}}
+}
+
+func rbacKind(name string) metav1.TypeMeta { return kind(rbacv1.SchemeGroupVersion, name) }
+
+func kind(version schema.GroupVersion, name string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: version.String(), Kind: name}
+}

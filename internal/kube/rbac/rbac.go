@@ -1,0 +1,99 @@
+// Package rbac grants an identity its rights in the cluster: its RBAC, and
+// the priority level that keeps a busy API server from costing it its Lease.
+package rbac
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+// Grant is the rights of one user.
+type Grant struct {
+	// Name tells this grant's objects from others': they are named "master:NAME".
+	Name string
+	User string
+	// Rules hold in the whole cluster.
+	Rules []rbacv1.PolicyRule
+	// ClusterRole names an existing role to grant instead of Rules.
+	ClusterRole string
+	// NamespaceRules hold in one namespace each.
+	NamespaceRules map[string][]rbacv1.PolicyRule
+	// Lease is the one that the user may hold, if any.
+	Lease cache.ObjectName
+}
+
+// Rule allows verbs on one resource.
+func Rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+}
+
+// Apply creates or updates the grant's objects, and returns once the API server
+// honours them.
+func (g Grant) Apply(ctx context.Context, admin *rest.Config) error {
+	client, err := dynamic.NewForConfig(admin)
+	if err != nil {
+		return err
+	}
+	for _, object := range g.Objects() {
+		data, err := json.Marshal(object)
+		if err != nil {
+			return err
+		}
+		// The guess is right for the few kinds that a grant has.
+		resource, _ := meta.UnsafeGuessKindToResource(object.GetObjectKind().GroupVersionKind())
+		_, err = client.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(),
+			types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: "master", Force: ptr.To(true)})
+		if err != nil {
+			return fmt.Errorf("granting %s its rights: %w", g.User, err)
+		}
+	}
+	return g.awaitEffect(ctx, admin)
+}
+
+// awaitEffect waits briefly for the authorizer's cache, which trails a write.
+// Another authorizer may deny for good; the user's own requests will show that.
+func (g Grant) awaitEffect(ctx context.Context, admin *rest.Config) error {
+	client, err := kubernetes.NewForConfig(admin)
+	if err != nil {
+		return err
+	}
+	for _, object := range g.Objects() {
+		var rule rbacv1.PolicyRule
+		switch role := object.(type) {
+		case *rbacv1.ClusterRole:
+			rule = role.Rules[len(role.Rules)-1]
+		case *rbacv1.Role:
+			rule = role.Rules[len(role.Rules)-1]
+		}
+		if len(rule.Resources) == 0 {
+			continue
+		}
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: g.User,
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: object.GetNamespace(), Verb: cmp.Or(rule.Verbs...), Group: cmp.Or(rule.APIGroups...),
+				Resource: rule.Resources[0], Name: cmp.Or(rule.ResourceNames...),
+			},
+		}}
+		_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Second, true, func(ctx context.Context) (bool, error) {
+			answer, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			return err == nil && answer.Status.Allowed, nil
+		})
+	}
+	return ctx.Err()
+}

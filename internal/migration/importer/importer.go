@@ -1,0 +1,168 @@
+// Package importer converts the configuration of another control plane.
+package importer
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/master/master/internal/files/userfile"
+	"github.com/master/master/pkg/config"
+)
+
+// maxSettings bounds the time spent on finding those that master refuses.
+const maxSettings = 500
+
+// setting is one field or flag of the source that has a counterpart.
+type setting struct {
+	// place is its file, line and path. It is also its origin in the result.
+	place string
+	// flag is its name, if it is one.
+	flag  string
+	apply func(*config.Config)
+}
+
+type conversion struct {
+	file, dir string
+	settings  []setting
+	gates     map[string]bool
+	omitted   []string
+}
+
+// Import converts a file to a configuration that passes validate. It describes
+// each field or flag that it has left out.
+func Import(path string, validate func(*config.Config) error) (cfg *config.Config, omitted []string, err error) {
+	documents, err := userfile.ReadDocuments(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &conversion{file: path, gates: map[string]bool{}}
+	if c.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
+		return nil, nil, err
+	}
+	converted := 0
+	for _, root := range documents {
+		if err := userfile.CheckKeys(root, path); err != nil {
+			return nil, nil, err
+		}
+		if c.read(root) {
+			converted++
+		}
+	}
+	if converted != 1 {
+		return nil, nil, fmt.Errorf("%s must hold one OpenShift 3 MasterConfig (apiVersion: v1) or one kubeadm ClusterConfiguration, and it holds %d", path, converted)
+	}
+	if len(c.settings) > maxSettings {
+		return nil, nil, fmt.Errorf("%s has more than %d settings; is it the right file?", path, maxSettings)
+	}
+	cfg, err = c.settle(validate)
+	return cfg, c.omitted, err
+}
+
+// read reports whether a document is one that describes a control plane.
+func (c *conversion) read(root *yaml.Node) (main bool) {
+	s := source{c, root, map[string]bool{"apiVersion": true, "kind": true}}
+	version, kind := userfile.Children(root)["apiVersion"].Value, userfile.Children(root)["kind"].Value
+	switch fromKubeadm := strings.HasPrefix(version, "kubeadm.k8s.io/"); {
+	case version == "v1" && kind == "MasterConfig":
+		s.openShift()
+	case fromKubeadm && kind == "ClusterConfiguration":
+		s.kubeadmCluster()
+	case fromKubeadm && kind == "InitConfiguration":
+		s.kubeadmInit()
+	default:
+		c.omit(s.place(root, kind), "this document is not about the control plane")
+		return false
+	}
+	s.omitRest(root, "")
+	return kind != "InitConfiguration"
+}
+
+func (c *conversion) omit(place, reason string) { c.omitted = append(c.omitted, place+": "+reason) }
+
+func (c *conversion) build(settings []setting) *config.Config {
+	cfg := config.Default()
+	cfg.FeatureGates = c.gates
+	for _, s := range settings {
+		s.apply(cfg)
+	}
+	return cfg
+}
+
+// settle drops settings until the rest are valid together, so that master's and
+// upstream's own checks decide what can be carried over.
+func (c *conversion) settle(validate func(*config.Config) error) (*config.Config, error) {
+	for {
+		cfg := c.build(c.settings)
+		err := validate(cfg)
+		if err == nil {
+			return cfg, nil
+		}
+		if !c.dropNamed(err.Error()) && !c.dropCulprit(err.Error(), validate) {
+			return nil, fmt.Errorf("%s cannot be converted: %w", c.file, err)
+		}
+	}
+}
+
+// dropNamed drops the settings whose place a complaint names.
+func (c *conversion) dropNamed(complaint string) bool {
+	before := len(c.settings)
+	c.settings = slices.DeleteFunc(c.settings, func(s setting) bool {
+		for line := range strings.Lines(complaint) {
+			_, reason, named := strings.Cut(line, s.place+": ")
+			if !named && strings.Contains(line, "("+s.place+")") {
+				reason, named = line, true
+			}
+			if named {
+				c.omit(s.place, strings.TrimSpace(reason))
+				return true
+			}
+		}
+		return false
+	})
+	return len(c.settings) < before
+}
+
+// dropCulprit is for upstream's complaints, which name no place. It drops the
+// setting without which some part of the complaint goes away.
+//
+// Taking out an innocent setting can hide the complaint behind a new one, as when
+// it is half of a pair. So one that the complaint names, or whose removal adds
+// nothing, is preferred.
+func (c *conversion) dropCulprit(complaint string, validate func(*config.Config) error) bool {
+	suspect, reason := -1, ""
+	for i, s := range slices.Backward(c.settings) {
+		remaining := ""
+		if err := validate(c.build(slices.Delete(slices.Clone(c.settings), i, i+1))); err != nil {
+			remaining = err.Error()
+		}
+		gone, added := linesNotIn(complaint, remaining), linesNotIn(remaining, complaint)
+		if len(gone) == 0 || c.names(strings.Join(added, "\n")) {
+			continue
+		}
+		named := s.flag != "" && strings.Contains(strings.Join(gone, "\n"), s.flag)
+		certain := named || len(added) == 0
+		if certain || suspect < 0 {
+			suspect, reason = i, strings.Join(gone, "; ")
+		}
+		if certain {
+			break
+		}
+	}
+	if suspect >= 0 {
+		c.omit(c.settings[suspect].place, reason)
+		c.settings = slices.Delete(c.settings, suspect, suspect+1)
+	}
+	return suspect >= 0
+}
+
+func linesNotIn(text, other string) []string {
+	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.Contains(other, line) })
+}
+
+// names reports whether a complaint is one of master's own, which come earlier
+// than upstream's and so would hide them.
+func (c *conversion) names(complaint string) bool { return strings.Contains(complaint, c.file) }

@@ -1,0 +1,58 @@
+package split
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
+
+	"github.com/master/master/internal/kube/rbac"
+)
+
+// grant applies the unit's rights, and records them in rbac.yaml.
+func (u *unit) grant(ctx context.Context, admin *rest.Config) error {
+	grants := slices.Insert(slices.Clone(u.plan.Grants), 1, u.processGrant())
+	var documents [][]byte
+	for _, grant := range grants {
+		if err := grant.Apply(ctx, admin); err != nil {
+			return err
+		}
+		for _, object := range grant.Objects() {
+			document, err := yaml.Marshal(object)
+			if err != nil {
+				return err
+			}
+			documents = append(documents, document)
+		}
+	}
+	u.files.Add("rbac.yaml", bytes.Join(documents, []byte("---\n")))
+	return nil
+}
+
+// processGrant is what the unit's process does beside the component: check the
+// callers of its status port, record events, and renew its certificate.
+func (u *unit) processGrant() rbac.Grant {
+	grant := rbac.Grant{
+		Name: u.Component + ".unit", User: u.component.User,
+		Rules: []rbacv1.PolicyRule{
+			rbac.Rule(authenticationv1.GroupName, "tokenreviews", "create"),
+			rbac.Rule(authorizationv1.GroupName, "subjectaccessreviews", "create"),
+			rbac.Rule(certificatesv1.GroupName, "certificatesigningrequests", "create", "get", "list", "watch"),
+		},
+		NamespaceRules: map[string][]rbacv1.PolicyRule{
+			u.plan.Client.Election.ResourceNamespace: {rbac.Rule(corev1.GroupName, "events", "create", "patch")},
+		},
+	}
+	publishedCA := rbac.Rule(corev1.GroupName, "configmaps", "get", "list", "watch")
+	publishedCA.ResourceNames = []string{"extension-apiserver-authentication"}
+	grant.NamespaceRules[metav1.NamespaceSystem] = append(grant.NamespaceRules[metav1.NamespaceSystem], publishedCA)
+	return grant
+}

@@ -1,0 +1,99 @@
+package nodes
+
+import (
+	"net/netip"
+	"os"
+	"path"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+
+	"github.com/master/master/internal/files/bundle"
+	"github.com/master/master/internal/files/systemd"
+	"github.com/master/master/internal/pki"
+)
+
+// Where the unit expects things on the node.
+const (
+	InstallDir = "/etc/kubelet"
+	UnitFile   = "kubelet.service"
+
+	configFile    = "kubelet.yaml"
+	bootstrapFile = "bootstrap.kubeconfig"
+	clientCAFile  = "client-ca.crt"
+)
+
+// Kubelet describes the kubelets that one set of files is for. Nothing in it
+// names a node, so the set serves any number of them.
+type Kubelet struct {
+	PKI      pki.Store
+	Endpoint string
+	Token    string
+	DNS      netip.Addr
+	Taints   []corev1.Taint
+}
+
+// configuration is the part of a KubeletConfiguration that differs from the
+// defaults. Upstream's type would print every other field too, as zero.
+type configuration struct {
+	metav1.TypeMeta `json:",inline"`
+	Authentication  struct {
+		X509 struct {
+			ClientCAFile string `json:"clientCAFile"`
+		} `json:"x509"`
+	} `json:"authentication"`
+	RotateCertificates bool           `json:"rotateCertificates"`
+	ServerTLSBootstrap bool           `json:"serverTLSBootstrap"`
+	ClusterDNS         []netip.Addr   `json:"clusterDNS"`
+	ClusterDomain      string         `json:"clusterDomain"`
+	CgroupDriver       string         `json:"cgroupDriver"`
+	RegisterWithTaints []corev1.Taint `json:"registerWithTaints,omitempty"`
+}
+
+// Files returns all that a stock kubelet needs to join.
+func (k Kubelet) Files() (files bundle.Files, err error) {
+	files = bundle.Files{}
+	for name, authority := range map[string]pki.Authority{"ca.crt": pki.ServingCA, clientCAFile: pki.ClientCA} {
+		if files[name], err = os.ReadFile(k.PKI.CACert(authority)); err != nil {
+			return nil, err
+		}
+	}
+	files[bootstrapFile], err = pki.Kubeconfig("bootstrap",
+		&clientcmdapi.Cluster{Server: k.Endpoint, CertificateAuthorityData: files["ca.crt"]}, &clientcmdapi.AuthInfo{Token: k.Token})
+	if err != nil {
+		return nil, err
+	}
+	if files[configFile], err = yaml.Marshal(k.configuration()); err != nil {
+		return nil, err
+	}
+	files[UnitFile], err = unit().Render()
+	return files, err
+}
+
+func (k Kubelet) configuration() configuration {
+	c := configuration{
+		TypeMeta:           metav1.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration"},
+		RotateCertificates: true, ServerTLSBootstrap: true,
+		ClusterDNS: []netip.Addr{k.DNS}, ClusterDomain: "cluster.local",
+		CgroupDriver: "systemd", RegisterWithTaints: k.Taints,
+	}
+	// The kubelet looks for it beside this file.
+	c.Authentication.X509.ClientCAFile = clientCAFile
+	return c
+}
+
+func unit() systemd.Unit {
+	return systemd.Unit{
+		Description: "Kubernetes node agent",
+		After:       []string{"containerd.service"},
+		// systemd finds it in /usr/local/bin or /usr/bin.
+		Command: []string{
+			"kubelet",
+			"--config=" + path.Join(InstallDir, configFile),
+			"--bootstrap-kubeconfig=" + path.Join(InstallDir, bootstrapFile),
+			"--kubeconfig=/var/lib/kubelet/kubeconfig",
+		},
+	}
+}

@@ -1,0 +1,121 @@
+// Package nodes lets a stock kubelet into the cluster: it keeps the bootstrap
+// tokens, and makes the files that a kubelet needs to use one.
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apiserver/pkg/authentication/user"
+	applyrbacv1 "k8s.io/client-go/applyconfigurations/rbac/v1"
+	"k8s.io/client-go/kubernetes"
+	tokenapi "k8s.io/cluster-bootstrap/token/api"
+	tokenutil "k8s.io/cluster-bootstrap/token/util"
+	"k8s.io/cluster-bootstrap/util/secrets"
+	"k8s.io/cluster-bootstrap/util/tokens"
+)
+
+// group holds master's tokens alone, so that one made for another purpose admits no node.
+const group = tokenapi.BootstrapDefaultGroup + ":master:nodes"
+
+// Token describes a bootstrap token, without its secret.
+type Token struct {
+	ID string `json:"id"`
+	// Expires is zero for a token that never does, which master does not make.
+	Expires     time.Time `json:"expires,omitzero"`
+	Description string    `json:"description,omitempty"`
+}
+
+// CreateToken returns a new token, as ID.SECRET, that admits nodes until it expires.
+func CreateToken(ctx context.Context, client kubernetes.Interface, expires time.Time, description string) (string, error) {
+	if err := allowJoining(ctx, client); err != nil {
+		return "", err
+	}
+	token, err := tokenutil.GenerateBootstrapToken()
+	if err != nil {
+		return "", err
+	}
+	id, secret, err := tokens.ParseToken(token)
+	if err != nil {
+		return "", err
+	}
+	_, err = client.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: tokenutil.BootstrapTokenSecretName(id)},
+		Type:       tokenapi.SecretTypeBootstrapToken,
+		StringData: map[string]string{
+			tokenapi.BootstrapTokenIDKey:               id,
+			tokenapi.BootstrapTokenSecretKey:           secret,
+			tokenapi.BootstrapTokenExpirationKey:       expires.UTC().Format(time.RFC3339),
+			tokenapi.BootstrapTokenDescriptionKey:      description,
+			tokenapi.BootstrapTokenUsageAuthentication: "true",
+			tokenapi.BootstrapTokenExtraGroupsKey:      group,
+		},
+	}, metav1.CreateOptions{})
+	return token, err
+}
+
+// allowJoining binds the stock roles by which upstream's approver decides on client certificates.
+func allowJoining(ctx context.Context, client kubernetes.Interface) error {
+	const approved = "system:certificates.k8s.io:certificatesigningrequests:"
+	for _, grant := range []struct{ name, role, group string }{
+		{"request-certificate", "system:node-bootstrapper", group},
+		{"first-certificate", approved + "nodeclient", group},
+		{"renew-certificate", approved + "selfnodeclient", user.NodesGroup},
+	} {
+		binding := applyrbacv1.ClusterRoleBinding("master:nodes:" + grant.name).
+			WithRoleRef(applyrbacv1.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(grant.role)).
+			WithSubjects(applyrbacv1.Subject().WithAPIGroup(rbacv1.GroupName).WithKind(rbacv1.GroupKind).WithName(grant.group))
+		if _, err := client.RbacV1().ClusterRoleBindings().Apply(ctx, binding, metav1.ApplyOptions{FieldManager: "master", Force: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ListTokens returns every bootstrap token, whoever made it.
+func ListTokens(ctx context.Context, client kubernetes.Interface) ([]Token, error) {
+	stored, err := client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("type", string(tokenapi.SecretTypeBootstrapToken)).String(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	found := []Token{}
+	for _, secret := range stored.Items {
+		id, ok := secrets.ParseName(secret.Name)
+		if !ok {
+			continue // the API server passes over it too
+		}
+		token := Token{ID: id, Description: secrets.GetData(&secret, tokenapi.BootstrapTokenDescriptionKey)}
+		if text := secrets.GetData(&secret, tokenapi.BootstrapTokenExpirationKey); text != "" {
+			if token.Expires, err = time.Parse(time.RFC3339, text); err != nil {
+				token.Expires = secret.CreationTimestamp.Time // the API server takes it for expired
+			}
+		}
+		found = append(found, token)
+	}
+	return found, nil
+}
+
+// TokenID returns the ID in a token, or text itself if that is an ID.
+func TokenID(text string) (id string, ok bool) {
+	if id, _, err := tokens.ParseToken(text); err == nil {
+		return id, true
+	}
+	return text, tokenutil.IsValidBootstrapTokenID(text)
+}
+
+// DeleteToken ends a token's life. Nodes that joined with it stay.
+func DeleteToken(ctx context.Context, client kubernetes.Interface, id string) error {
+	err := client.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, tokenutil.BootstrapTokenSecretName(id), metav1.DeleteOptions{})
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("there is no token %s; see `master token list`", id)
+	}
+	return err
+}

@@ -1,0 +1,92 @@
+package unitcert
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	certificatesv1 "k8s.io/api/certificates/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/certificate/csr"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/master/master/internal/files/atomicfile"
+)
+
+// KeepRenewed replaces the certificate of cluster whenever half of its life has
+// passed, until ctx ends. It reports the outcome of each try. A credential that
+// `master split` did not issue is left alone.
+func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) error {
+	if cluster.CertFile == "" || cluster.CertFile != cluster.KeyFile {
+		return nil
+	}
+	client, err := kubernetes.NewForConfig(cluster)
+	if err != nil {
+		return err
+	}
+	for pause := time.Minute; ; {
+		pair, err := tls.LoadX509KeyPair(cluster.CertFile, cluster.CertFile)
+		if err != nil {
+			report(err)
+		} else if cert := pair.Leaf; isUnits(cert) {
+			life := cert.NotAfter.Sub(cert.NotBefore)
+			// Never long: the clock may jump, or the host sleep.
+			if pause = min(life/20, time.Minute); time.Until(cert.NotAfter) < life/2 {
+				if err := renew(ctx, client, cert, cluster.CertFile); ctx.Err() == nil {
+					report(err)
+				}
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+func isUnits(cert *x509.Certificate) bool {
+	return len(cert.Subject.Organization) == 1 && strings.HasPrefix(cert.Subject.Organization[0], groupPrefix)
+}
+
+func renew(ctx context.Context, client kubernetes.Interface, current *x509.Certificate, file string) error {
+	if time.Now().After(current.NotAfter) {
+		return fmt.Errorf("%s expired at %s; run `master split` again for a new one", file, current.NotAfter.Format(time.RFC3339))
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(time.Minute, time.Until(current.NotAfter)/2))
+	defer cancel()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
+	if err != nil {
+		return err
+	}
+	request, err := certutil.MakeCSR(key, &current.Subject, nil, nil)
+	if err != nil {
+		return err
+	}
+	usages := []certificatesv1.KeyUsage{certificatesv1.UsageDigitalSignature, certificatesv1.UsageClientAuth}
+	name, uid, err := csr.RequestCertificateWithContext(ctx, client, request, "", signerName, nil, usages, key)
+	if err != nil {
+		return err
+	}
+	certPEM, err := csr.WaitForCertificate(ctx, client, name, uid)
+	if err != nil {
+		return fmt.Errorf("the request %s was not signed: %w", name, err)
+	}
+	if _, err := tls.X509KeyPair(certPEM, keyPEM); err != nil {
+		return fmt.Errorf("the answer to %s: %w", name, err)
+	}
+	return atomicfile.Write(file, slices.Concat(certPEM, keyPEM))
+}

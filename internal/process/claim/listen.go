@@ -1,0 +1,40 @@
+package claim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"syscall"
+
+	"github.com/master/master/internal/wiring"
+)
+
+// Listen opens a TCP port. setting names the flag or the field that chose it.
+func Listen(ctx context.Context, address string, port int, setting string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(address, strconv.Itoa(port)))
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("port %d on %s is in use; stop what listens there, or choose another with %s", port, address, setting)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("%s is not an address of this host; change --bind-address", address)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("this user may not listen on port %d; choose one above 1023 with %s", port, setting)
+	}
+	return listener, err
+}
+
+// CheckPeerPort fails if etcd could not open its peer port.
+func CheckPeerPort(ctx context.Context, spec *wiring.Spec) error {
+	return checkPort(ctx, spec.Peer.Listen.Addr().String(), int(spec.Peer.Listen.Port()), "--peer-port")
+}
+
+// checkPort is for a port that each attempt of a component opens by itself.
+func checkPort(ctx context.Context, address string, port int, setting string) error {
+	probe, err := Listen(ctx, address, port, setting)
+	if err == nil {
+		probe.Close()
+	}
+	return err
+}

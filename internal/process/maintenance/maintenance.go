@@ -1,0 +1,95 @@
+// Package maintenance keeps a running process's certificates, snapshots and etcd
+// members in order. It connects the packages that do that work to the process.
+package maintenance
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/master/master/internal/components/etcd"
+	"github.com/master/master/internal/process/claim"
+	"github.com/master/master/internal/process/state"
+	"github.com/master/master/internal/storage/membership"
+	"github.com/master/master/internal/storage/snapshot"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+const (
+	etcdRestartTimeout = 5 * time.Minute
+	learnerTimeout     = time.Minute
+)
+
+// Maintenance is the background work of one process.
+type Maintenance struct {
+	Snapshots *snapshot.Scheduler
+	Members   *membership.Manager
+
+	state *state.State
+}
+
+// New returns work that has not been started.
+func New(s *state.State) *Maintenance {
+	m := &Maintenance{state: s}
+	m.Snapshots = &snapshot.Scheduler{
+		Dir: s.Spec().Dir, Log: s.Log, Problems: s.Problems, EtcdRunning: m.etcdRunning,
+		Config: func() *config.Config { return s.Spec().Config },
+	}
+	m.Members = &membership.Manager{
+		Dir: s.Spec().Dir, Log: s.Log, LearnerTimeout: learnerTimeout,
+		Local: func() membership.Local {
+			spec := s.Spec()
+			return membership.Local{ServerURL: spec.AdvertisedURL, PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings}
+		},
+		BeforeOpeningPeerPort: func(ctx context.Context) error {
+			if err := claim.CheckPeerPort(ctx, s.Spec()); err != nil {
+				return err
+			}
+			return m.Snapshots.Take(ctx, snapshot.BeforeJoin)
+		},
+		RestartEtcd: func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, etcdRestartTimeout)
+			defer cancel()
+			return s.Supervisor.RestartAndWait(ctx, etcd.Name)
+		},
+	}
+	return m
+}
+
+func (m *Maintenance) etcdRunning() bool { return m.state.Supervisor.IsRunning(etcd.Name) }
+
+// Run works beside the components until ctx ends. An error stops the process.
+func (m *Maintenance) Run(ctx context.Context) error {
+	var tasks []func(context.Context) error
+	spec := m.state.Spec()
+	if spec.RunsAPIServer() {
+		tasks = append(tasks, m.renewCertificates, m.signForUnits)
+	}
+	if spec.UsesOtherAPIServer() {
+		tasks = append(tasks, m.renewUnitCertificate)
+	}
+	if spec.RunsEtcd() {
+		tasks = append(tasks, m.Snapshots.Run, func(ctx context.Context) error {
+			return m.Members.Run(ctx, m.etcdRunning, func(err error) { m.state.Problems.Report("members", err) })
+		})
+	}
+	return component.Parallel(ctx, tasks...)
+}
+
+// Invite answers `master member invite`.
+func (m *Maintenance) Invite(call *http.Request) (membership.Invitation, error) {
+	validity, err := time.ParseDuration(call.FormValue("validFor"))
+	if err != nil {
+		return membership.Invitation{}, err
+	}
+	if !m.state.Spec().CanCluster() {
+		return membership.Invitation{}, membership.ErrCannotCluster
+	}
+	return m.Members.Invite(validity)
+}
+
+// TakeFirstReadySnapshot saves the snapshot that readiness.snapshot asks for, unless the cluster has it.
+func (m *Maintenance) TakeFirstReadySnapshot(ctx context.Context) error {
+	return m.Snapshots.Take(ctx, snapshot.FirstReady)
+}

@@ -1,0 +1,42 @@
+package process
+
+import (
+	"encoding/json"
+	"net/http"
+	"os"
+
+	"github.com/master/master/internal/migration/split"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/version"
+)
+
+// routes lists everything that a command can ask of the running process.
+func (p *process) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	control.Handle(mux, "GET /status", func(*http.Request) (control.Report, error) {
+		return control.Report{
+			PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
+			Components: p.Statuses(), Problems: p.Problems.All(),
+		}, nil
+	})
+	control.Handle(mux, "GET /missing", func(call *http.Request) ([]string, error) {
+		return p.readiness.Missing(call.Context())
+	})
+	control.Handle(mux, "POST /restart", func(call *http.Request) (supervisor.Status, error) {
+		return p.Supervisor.Restart(call.FormValue("component"))
+	})
+	control.Handle(mux, "POST /certs/rotate", func(*http.Request) ([]string, error) {
+		return p.maintenance.RotateCertificates()
+	})
+	control.Handle(mux, "POST /member/invite", p.maintenance.Invite)
+	// Only the running process knows its configuration with the command line laid over it.
+	control.Handle(mux, "POST /split", func(call *http.Request) (split.Result, error) {
+		var request split.Request
+		if err := json.Unmarshal([]byte(call.FormValue("request")), &request); err != nil {
+			return split.Result{}, err
+		}
+		return split.Prepare(call.Context(), p.Spec(), p.Cluster, request)
+	})
+	return mux
+}

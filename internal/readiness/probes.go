@@ -1,0 +1,93 @@
+package readiness
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	certutil "k8s.io/client-go/util/cert"
+)
+
+const probeTimeout = 3 * time.Second
+
+// http2Preface makes a gRPC server, such as a container runtime, answer. It was
+// designed so that servers of other protocols refuse it.
+const http2Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+var errSilent = fmt.Errorf("no answer within %s", probeTimeout)
+
+// checkURL names the URL without the parts that may be secret.
+func checkURL(ctx context.Context, address, caFile string) (subject string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return "url", errors.New("it cannot be parsed")
+	}
+	subject = (&url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}).String()
+	transport := &http.Transport{TLSClientConfig: &tls.Config{}, DisableKeepAlives: true}
+	if caFile != "" {
+		if transport.TLSClientConfig.RootCAs, err = certutil.NewPool(caFile); err != nil {
+			return subject, err
+		}
+	}
+	// A redirect often leads to a login or a maintenance page.
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if err != nil {
+		return subject, brief(errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusMultipleChoices {
+		return subject, fmt.Errorf("it answers %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	return subject, nil
+}
+
+// checkSocket wants a sign of life, since the kernel accepts connections for a
+// server that hangs, and systemd for one that has not started.
+func checkSocket(ctx context.Context, path string) error {
+	connection, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "unix", path)
+	if err != nil {
+		return brief(err)
+	}
+	defer connection.Close()
+	if err := connection.SetDeadline(time.Now().Add(probeTimeout)); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = connection.SetDeadline(time.Now()) })()
+	if _, err = io.WriteString(connection, http2Preface); err == nil {
+		_, err = connection.Read(make([]byte, 1))
+	}
+	// Hanging up is an answer too.
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errSilent
+	}
+	return nil
+}
+
+func checkTCP(ctx context.Context, address string) error {
+	connection, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return brief(err)
+	}
+	return connection.Close()
+}
+
+// brief leaves out the address, which the gate's name has already.
+func brief(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errSilent
+	}
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return call.Err
+	}
+	return err
+}

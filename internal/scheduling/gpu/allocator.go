@@ -1,0 +1,123 @@
+// Package gpu allocates shares of GPUs to pods, for HAMi's device plugin to
+// serve. The scheduler plugin and the extender are fronts for its Allocator:
+//
+//	Check, Scores → Reserve → Lock → the front binds → Bound or Release
+package gpu
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/master/master/internal/scheduling/gpu/hami"
+	"github.com/master/master/pkg/component"
+)
+
+const auditInterval = time.Minute
+
+// Allocator hands out cards for one term.
+type Allocator struct {
+	*ledger
+	client kubernetes.Interface
+	queues queues
+	onRoom []func()
+}
+
+// NewAllocator returns an allocator that knows nothing until it is run.
+func NewAllocator() *Allocator { return &Allocator{ledger: newLedger()} }
+
+// OnRoom adds a function to call whenever a refused pod may have come to fit.
+// It must be added before Run, and must not block.
+func (a *Allocator) OnRoom(notify func()) { a.onRoom = append(a.onRoom, notify) }
+
+func (a *Allocator) announceRoom(appeared bool) {
+	if appeared {
+		for _, notify := range a.onRoom {
+			notify()
+		}
+	}
+}
+
+// Run builds the ledger, and then keeps it up to date while work runs. Call it
+// once the term has begun, so that it sees all that the last leader bound.
+func (a *Allocator) Run(ctx context.Context, client kubernetes.Interface, work func(context.Context) error) error {
+	a.client = client
+	pods, nodes := a.watchPods(), a.watchNodes()
+	return component.Parallel(ctx,
+		func(ctx context.Context) error { pods.RunWithContext(ctx); return nil },
+		func(ctx context.Context) error { nodes.RunWithContext(ctx); return nil },
+		func(ctx context.Context) error { wait.UntilWithContext(ctx, a.audit, auditInterval); return nil },
+		func(ctx context.Context) error {
+			if !cache.WaitFor(ctx, "", pods.HasSyncedChecker(), nodes.HasSyncedChecker()) {
+				return nil
+			}
+			return work(ctx)
+		})
+}
+
+// Lock waits until a pod with a reservation has its node's lock, and returns the
+// annotations to bind it with. Other nodes' pods are not held up.
+func (a *Allocator) Lock(ctx context.Context, pod *corev1.Pod, node string) (map[string]string, error) {
+	if err := a.lockNode(ctx, pod, node); err != nil {
+		return nil, err
+	}
+	allocation, err := a.reconfirm(pod.UID)
+	if err != nil {
+		return nil, err
+	}
+	return allocation.Annotations(node, time.Now()), nil
+}
+
+// Bound records that a pod's Binding succeeded.
+func (a *Allocator) Bound(pod *corev1.Pod, node string) {
+	a.markSent(pod.UID)
+	a.queues.of(node).leave(pod.UID)
+}
+
+// Release undoes Reserve and Lock after a failure. A Binding whose answer was
+// lost may have succeeded, so if one can have been sent it asks, until ctx ends.
+func (a *Allocator) Release(ctx context.Context, pod *corev1.Pod, node string) {
+	if queue := a.queues.of(node); queue.isFirst(pod.UID) {
+		defer queue.leave(pod.UID)
+		name, bound := cache.MetaObjectToName(pod), false
+		unknown := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (answered bool, _ error) {
+			var err error
+			bound, err = a.runsOn(ctx, name, pod.UID, node)
+			return err == nil, nil
+		})
+		if bound || unknown != nil {
+			a.markSent(pod.UID)
+			return
+		}
+		if err := hami.Unlock(ctx, a.client.CoreV1().Nodes(), node, name); err != nil && !apierrors.IsNotFound(err) {
+			klog.FromContext(ctx).Error(err, "Could not unlock the node's GPUs; the next pod will take the lock over", "node", node)
+		}
+	}
+	a.announceRoom(a.forget(pod.UID, false))
+}
+
+// audit frees the claims of pods that came and went while the watch was broken.
+func (a *Allocator) audit(ctx context.Context) {
+	for uid, held := range a.unseen() {
+		if runs, err := a.runsOn(ctx, held.pod, uid, held.node); err == nil && !runs {
+			a.announceRoom(a.forget(uid, false))
+		}
+	}
+}
+
+func (a *Allocator) runsOn(ctx context.Context, name cache.ObjectName, uid types.UID, node string) (bool, error) {
+	pod, err := a.client.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil && pod.UID == uid && pod.Spec.NodeName == node && !podutil.IsPodTerminal(pod), err
+}

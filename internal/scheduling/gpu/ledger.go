@@ -1,0 +1,244 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/master/master/internal/scheduling/gpu/hami"
+)
+
+// claim is what one pod holds on one node.
+type claim struct {
+	pod        cache.ObjectName
+	node       string
+	allocation hami.Allocation
+	usage      usage
+	// malformed means that what it holds is unknown, as when another scheduler placed it.
+	malformed bool
+	// sent is set once its Binding has succeeded, and seen once the watch has shown that.
+	sent, seen bool
+}
+
+// account is one node's cards, and the claims on them.
+type account struct {
+	// registered is the annotation that cards and malformed come from.
+	registered string
+	cards      []hami.Card
+	malformed  error
+	claims     map[types.UID]*claim
+}
+
+// ledger knows who holds what. Checking and taking are one step under its
+// mutex, which is what keeps a card from being over-committed.
+type ledger struct {
+	mu       sync.RWMutex
+	accounts map[string]*account
+	claims   map[types.UID]*claim
+}
+
+func newLedger() *ledger {
+	return &ledger{accounts: map[string]*account{}, claims: map[types.UID]*claim{}}
+}
+
+// Check says why a node cannot take a request, or returns nil. It counts neither
+// the pod itself nor those in without, and keeps room for the requests ahead.
+func (l *ledger) Check(request *Request, node string, without sets.Set[types.UID], ahead ...*Request) *Refusal {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	cards, used, refusal := l.state(node, request.pod, without)
+	if refusal != nil {
+		return refusal
+	}
+	for _, other := range ahead {
+		allocation, refusal := other.place(cards, used)
+		switch {
+		case l.claims[other.pod] != nil: // it is counted already
+		case refusal == nil:
+			used.add(usageOf(allocation, other.needs))
+		case !refusal.Lasting:
+			return &Refusal{"node(s) have no room on their GPUs: it is being freed for a pod that preempts", false}
+		}
+	}
+	_, refusal = request.place(cards, used)
+	return refusal
+}
+
+// Scores rates nodes from 0 to highest. It uses the whole range, so that the
+// pod's policy counts for as much with a small share as with a large one.
+func (l *ledger) Scores(request *Request, nodes []string, highest int64) map[string]int64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	raw := make([]float64, len(nodes))
+	for i, node := range nodes {
+		cards, used, _ := l.state(node, request.pod, nil)
+		raw[i] = request.score(cards, used)
+	}
+	scores := make(map[string]int64, len(nodes))
+	if len(nodes) == 0 {
+		return scores
+	}
+	least, most := slices.Min(raw), slices.Max(raw)
+	for i, node := range nodes {
+		if most > least {
+			scores[node] = int64(math.Round(float64(highest) * (raw[i] - least) / (most - least)))
+		}
+	}
+	return scores
+}
+
+// Reserve takes cards for a pod, or returns a *Refusal.
+func (l *ledger) Reserve(request *Request, pod *corev1.Pod, node string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held := l.claims[request.pod]; held != nil {
+		return fmt.Errorf("the pod already has GPUs on %s", held.node)
+	}
+	cards, used, refusal := l.state(node, request.pod, nil)
+	if refusal != nil {
+		return refusal
+	}
+	allocation, refusal := request.place(cards, used)
+	if refusal != nil {
+		return refusal
+	}
+	l.put(request.pod, &claim{pod: cache.MetaObjectToName(pod), node: node, allocation: allocation, usage: usageOf(allocation, request.needs)})
+	return nil
+}
+
+// reconfirm returns a reservation if it still holds. While a pod waited for the
+// lock, a card may have failed, or another scheduler's last Binding come to light.
+func (l *ledger) reconfirm(pod types.UID) (hami.Allocation, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	held := l.claims[pod]
+	if held == nil || held.seen {
+		return nil, errors.New("the pod has no GPUs reserved, or is bound already")
+	}
+	cards, used, refusal := l.state(held.node, "", nil)
+	if refusal != nil {
+		return nil, refusal
+	}
+	for id := range held.usage {
+		if !slices.ContainsFunc(cards, func(card hami.Card) bool { return card.ID == id && card.Healthy && used[id].within(capacity(card)) }) {
+			return nil, fmt.Errorf("GPU %s no longer has the room that was reserved", id)
+		}
+	}
+	return held.allocation, nil
+}
+
+// observePod records a bound pod, and reports whether that may have made room.
+func (l *ledger) observePod(pod *corev1.Pod) (freed bool) {
+	if !Wanted(pod) {
+		return false
+	}
+	text := pod.Annotations[hami.Allocated]
+	allocation, err := hami.ParseAllocation(text)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	old := l.remove(pod.UID)
+	l.put(pod.UID, &claim{
+		pod: cache.MetaObjectToName(pod), node: pod.Spec.NodeName, seen: true,
+		allocation: allocation, usage: usageOf(allocation, needsOf(pod)), malformed: err != nil || text == "",
+	})
+	return old != nil && (old.malformed || old.node != pod.Spec.NodeName || old.allocation.String() != allocation.String())
+}
+
+// observeCards records a node's annotation, and reports whether it is new.
+func (l *ledger) observeCards(node, registered string) (changed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a := l.account(node)
+	defer l.tidy(node)
+	if a.registered == registered {
+		return false
+	}
+	a.registered = registered
+	a.cards, a.malformed = hami.ParseCards(registered)
+	return true
+}
+
+// forget frees a pod's claim, and reports whether it did. Only the end of the pod
+// frees one that the watch has shown.
+func (l *ledger) forget(pod types.UID, ended bool) (freed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	held := l.claims[pod]
+	return held != nil && (ended || !held.seen) && l.remove(pod) != nil
+}
+
+func (l *ledger) markSent(pod types.UID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if held := l.claims[pod]; held != nil {
+		held.sent = true
+	}
+}
+
+// unseen lists the pods that were bound and that the watch has not shown.
+func (l *ledger) unseen() map[types.UID]claim {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	unseen := map[types.UID]claim{}
+	for pod, held := range l.claims {
+		if held.sent && !held.seen {
+			unseen[pod] = *held
+		}
+	}
+	return unseen
+}
+
+// The rest needs mu held.
+
+func (l *ledger) state(node string, self types.UID, without sets.Set[types.UID]) ([]hami.Card, usage, *Refusal) {
+	a, used := l.accounts[node], usage{}
+	if a == nil {
+		return nil, used, nil
+	}
+	if a.malformed != nil {
+		return nil, used, &Refusal{fmt.Sprintf("node %s has a malformed %s: %v", node, hami.NodeCards, a.malformed), true}
+	}
+	for pod, held := range a.claims {
+		if held.malformed {
+			return nil, used, &Refusal{fmt.Sprintf("node %s runs pod %s, whose %s is malformed or missing", node, held.pod, hami.Allocated), true}
+		}
+		if pod != self && !without.Has(pod) {
+			used.add(held.usage)
+		}
+	}
+	return a.cards, used, nil
+}
+
+func (l *ledger) account(node string) *account {
+	if l.accounts[node] == nil {
+		l.accounts[node] = &account{claims: map[types.UID]*claim{}}
+	}
+	return l.accounts[node]
+}
+
+func (l *ledger) tidy(node string) {
+	if a := l.accounts[node]; a.registered == "" && len(a.claims) == 0 {
+		delete(l.accounts, node)
+	}
+}
+
+func (l *ledger) put(pod types.UID, held *claim) {
+	l.claims[pod], l.account(held.node).claims[pod] = held, held
+}
+
+func (l *ledger) remove(pod types.UID) *claim {
+	held := l.claims[pod]
+	if held != nil {
+		delete(l.claims, pod)
+		delete(l.accounts[held.node].claims, pod)
+		l.tidy(held.node)
+	}
+	return held
+}

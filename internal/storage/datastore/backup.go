@@ -1,0 +1,109 @@
+package datastore
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.uber.org/zap"
+
+	"github.com/master/master/internal/storage/datadir"
+)
+
+const (
+	// answerTimeout outlasts a restart of etcd, and most defragmentations.
+	answerTimeout = 30 * time.Second
+	quorumTimeout = 3 * time.Second
+	// minRevisionBump is more writes than a cluster makes between snapshots.
+	minRevisionBump = 1_000_000_000
+)
+
+// Size is the size of a directory's database file.
+func Size(dir datadir.Dir) (datadir.Bytes, error) {
+	info, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))
+	if err != nil {
+		return 0, err
+	}
+	return datadir.Bytes(info.Size()), nil
+}
+
+// Copy writes a consistent copy of a directory's database, whether or
+// not its etcd is running.
+func Copy(ctx context.Context, dir datadir.Dir, out io.Writer) error {
+	database, err := os.Open(etcddir.ToBackendFileName(dir.Etcd()))
+	if err != nil {
+		return err
+	}
+	defer database.Close()
+	// While we have this lock, an etcd that starts waits for it.
+	if syscall.Flock(int(database.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
+		_, err = io.Copy(out, database)
+		return err
+	}
+	return streamDatabase(ctx, dir, out)
+}
+
+func streamDatabase(ctx context.Context, dir datadir.Dir, out io.Writer) error {
+	client, err := Dial(dir)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	read := func(timeout time.Duration, options ...clientv3.OpOption) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		_, err := client.Get(ctx, "health", options...)
+		return err
+	}
+	if err := read(answerTimeout, clientv3.WithSerializable()); err != nil {
+		return fmt.Errorf("etcd does not answer (%w); see `master status`, or stop the master and save its data as it lies", err)
+	}
+	// This brings a follower up to date. Without a quorum, what it has is the best there is.
+	_ = read(quorumTimeout)
+	response, err := client.SnapshotWithVersion(ctx)
+	if err != nil {
+		return err
+	}
+	defer response.Snapshot.Close()
+	_, err = io.Copy(out, response.Snapshot)
+	return err
+}
+
+// Check reads a copy from end to end, and returns its revision.
+func Check(file string) (revision int64, err error) {
+	defer containPanic(&err)
+	status, err := snapshot.NewV3(zap.NewNop()).Status(file)
+	return status.Revision, err
+}
+
+// Restore makes a copy with the given revision the datastore of a single
+// member, in a directory that has none.
+func Restore(file string, revision int64, dir datadir.Dir, member string) (err error) {
+	defer containPanic(&err)
+	return snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
+		SnapshotPath: file, OutputDataDir: dir.Etcd(), Name: member,
+		PeerURLs: []string{SinglePeerURL.String()}, InitialCluster: member + "=" + SinglePeerURL.String(),
+		// A new cluster ID, so that a member of the old cluster cannot mix with this one.
+		InitialClusterToken: rand.Text(),
+		// A copy of a stopped etcd has no hash of etcd's own; the archive has one.
+		SkipHashCheck: true,
+		// Clients may have seen revisions that the snapshot lacks, an earlier
+		// restore's among them. The clock in microseconds is past them all.
+		RevisionBump:  uint64(max(minRevisionBump, time.Now().UnixMicro()-revision)),
+		MarkCompacted: true,
+	})
+}
+
+// containPanic turns the way in which etcd reports a damaged database into an error.
+func containPanic(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("%v", value)
+	}
+}

@@ -1,0 +1,153 @@
+package snapshot
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
+)
+
+// Restored is the outcome of a restore.
+type Restored struct {
+	Manifest Manifest
+	// Config is the snapshot's configuration, fit for --config. It may have none.
+	Config string
+	// Displaced is where the directory's earlier cluster is kept, if it had one.
+	Displaced string
+}
+
+// Restore makes a snapshot the cluster of a single master in dir, whose lock the
+// caller holds. Until all of it is unpacked and checked, nothing else changes.
+func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path string) (Restored, error) {
+	r, err := openArchive(ctx, path)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer r.close()
+	restored := Restored{Manifest: r.manifest}
+	restored.Displaced, err = lock.Replace(func(staging datadir.Dir) error {
+		if err := r.readRest(unpackInto(staging)); err != nil {
+			return err
+		}
+		if err := r.rebuild(staging, dir); err != nil {
+			return err
+		}
+		return ctx.Err()
+	})
+	if r.seen[configName] {
+		restored.Config = filepath.Join(dir.Restored(), configName)
+	}
+	return restored, err
+}
+
+// unpackInto can rely on the reader for names that stay within staging, where
+// there are no links.
+func unpackInto(staging datadir.Dir) func(*tar.Header, func(io.Writer) error) error {
+	return func(header *tar.Header, copyTo func(io.Writer) error) error {
+		path := filepath.Join(staging.Restored(), header.Name)
+		if name, isKey := strings.CutPrefix(header.Name, pkiPrefix); isKey {
+			path = filepath.Join(staging.PKI(), name)
+		}
+		// etcd makes a second copy of the database.
+		needed := datadir.Bytes(2 * header.Size)
+		if free, err := datadir.FreeSpace(string(staging)); err == nil && free < needed {
+			return fmt.Errorf("the restore needs %s free in %s, which has %s; make room", needed, filepath.Dir(string(staging)), free)
+		}
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(copyTo(file), file.Close())
+	}
+}
+
+// rebuild turns what is unpacked in staging into a data directory that will be at final.
+func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
+	manifest := r.manifest
+	if manifest.Cluster != "" {
+		if err := pki.Store(staging.PKI()).CheckRoots(); err != nil {
+			return fmt.Errorf("the keys in %s cannot be used: %w", r.path, err)
+		}
+	}
+	database := filepath.Join(staging.Restored(), databaseName)
+	revision, err := datastore.Check(database)
+	if err != nil {
+		return r.damaged(fmt.Errorf("its datastore fails its check: %w", err))
+	}
+	if err := datastore.Restore(database, revision, staging, manifest.Member); err != nil {
+		return fmt.Errorf("restoring the datastore: %w", err)
+	}
+	if err := os.Remove(database); err != nil {
+		return err
+	}
+	files, err := relocateConfig(manifest, staging, final)
+	if err != nil {
+		return r.damaged(err)
+	}
+	// If it is readable, the directory keeps its snapshots, and --join may stay in its unit file.
+	replaced, _ := final.ReadMetadata()
+	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
+		*metadata = datadir.Metadata{
+			KubernetesVersion: manifest.KubernetesVersion, EtcdMember: manifest.Member, Endpoint: manifest.Endpoint,
+			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files,
+			ID: replaced.ID, Snapshots: replaced.Snapshots, Membership: datadir.Membership{Invitation: replaced.Membership.Invitation},
+		}
+	})
+}
+
+// relocateConfig points the configuration at the restored copies of its files,
+// and returns their paths.
+func relocateConfig(manifest Manifest, staging, final datadir.Dir) (files []string, err error) {
+	path := filepath.Join(staging.Restored(), configName)
+	root, err := userfile.ReadDocument(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && root == nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	moved := map[string]string{}
+	for original, name := range manifest.Files {
+		moved[original] = filepath.Join(final.Restored(), name)
+		files = append(files, moved[original])
+		// An archive has no entry for an empty directory.
+		copied := filepath.Join(staging.Restored(), name)
+		if _, err := os.Lstat(copied); err != nil {
+			if err := os.MkdirAll(copied, 0o700); err != nil {
+				return nil, err
+			}
+		}
+	}
+	replaceScalars(root, moved)
+	text, err := yaml.Marshal(root)
+	if err != nil {
+		return nil, err
+	}
+	return files, errors.Join(atomicfile.Write(path, text), atomicfile.Write(staging.LastConfig(), text))
+}
+
+func replaceScalars(node *yaml.Node, replacements map[string]string) {
+	if replacement, found := replacements[node.Value]; found {
+		node.SetString(replacement)
+	} else if flag, value, _ := strings.Cut(node.Value, "="); replacements[value] != "" {
+		node.SetString(flag + "=" + replacements[value])
+	}
+	for _, child := range node.Content {
+		replaceScalars(child, replacements)
+	}
+}

@@ -1,0 +1,166 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+// An attempt that was Running for this long starts the backoff afresh.
+const healthyRun = time.Minute
+
+// Component is something that the supervisor keeps running. The caller fills in
+// the exported fields; the supervisor runs a copy, and keeps its state there.
+//
+//	Waiting → Starting → [Standby →] Running → Stopping → Stopped
+//	   ↑          └───────────┴─────────┴─ fails → Backoff ┐
+//	   └───────────────────────────────────────────────────┘
+type Component struct {
+	Name string
+	// DependsOn orders start-up and shutdown, and nothing more: a dependency's
+	// restart does not restart its dependents.
+	DependsOn []string
+	// Revision identifies the settings. Apply restarts the component when it changes.
+	Revision string
+	// Run is one attempt. It works until ctx ends, so returning sooner is a
+	// failure even with a nil error.
+	Run func(ctx context.Context, attempt *Attempt) error
+
+	supervisor *Supervisor
+	stop       context.CancelFunc
+	done       chan struct{}
+
+	// The supervisor's mu guards these, and the exported fields other than Name.
+	status Status
+	latest *Attempt
+	// interrupt ends the current round, which is an attempt and the backoff after it.
+	interrupt context.CancelCauseFunc
+}
+
+// start begins the retry loop of c. The caller must hold mu.
+func (s *Supervisor) start(c Component) *Component {
+	ctx, stop := context.WithCancel(s.ctx)
+	c.supervisor, c.stop, c.done = s, stop, make(chan struct{})
+	c.status = Status{Name: c.Name, State: Waiting, Since: time.Now()}
+	go c.loop(ctx, c.newRound(ctx))
+	return &c
+}
+
+// reconfigure gives a running component the settings of next. The caller must hold mu.
+func (c *Component) reconfigure(next Component) {
+	if next.Revision != c.Revision {
+		c.interrupt(Because(ReasonReconfigured, errors.New("configuration changed")))
+	}
+	c.DependsOn, c.Revision, c.Run = next.DependsOn, next.Revision, next.Run
+}
+
+func (c *Component) newRound(ctx context.Context) context.Context {
+	round, interrupt := context.WithCancelCause(ctx)
+	c.interrupt = interrupt
+	return round
+}
+
+// current returns a copy whose settings a reload cannot change.
+func (c *Component) current() Component {
+	c.supervisor.mu.Lock()
+	defer c.supervisor.mu.Unlock()
+	return *c
+}
+
+func (c *Component) loop(ctx, round context.Context) {
+	defer close(c.done)
+	defer c.enter(Stopped, "")
+	policy := c.supervisor.policy
+	backoff, startTimeout := policy.InitialBackoff, policy.StartTimeout
+	for {
+		ranFor, err := c.attempt(ctx, round, startTimeout)
+		if ctx.Err() != nil {
+			return
+		}
+		reason := reasonOf(err)
+		if ranFor >= healthyRun || reason.deliberate() {
+			backoff = policy.InitialBackoff
+		}
+		if reason == ReasonStartTimeout {
+			// A start that is only slow must get through in the end.
+			startTimeout *= 2
+		}
+		if !reason.deliberate() {
+			c.backOff(round, err, jitter(backoff))
+			backoff = min(2*backoff, policy.MaxBackoff)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		c.publish(Event{Restart: reason}, func(status *Status) {
+			status.Restarts++
+			status.enter(Starting, "")
+			c.interrupt(nil)
+			round = c.newRound(ctx)
+		})
+	}
+}
+
+// jitter shortens a wait by up to a fifth, so that the cap stays a cap.
+func jitter(wait time.Duration) time.Duration {
+	return wait - time.Duration(rand.Float64()*float64(wait)/5)
+}
+
+func (c *Component) backOff(round context.Context, err error, wait time.Duration) {
+	c.publish(Event{Failure: err}, func(status *Status) {
+		status.enter(Backoff, "")
+		status.LastError, status.LastReason, status.NextRetry = err.Error(), reasonOf(err), time.Now().Add(wait)
+	})
+	select {
+	case <-round.Done():
+	case <-time.After(wait):
+	}
+}
+
+// awaitDependencies returns once the component's dependencies are ready, or ctx ends.
+func (c *Component) awaitDependencies(ctx context.Context) error {
+	for ctx.Err() == nil {
+		statuses, changed := c.supervisor.Statuses()
+		missing := slices.DeleteFunc(slices.Clone(c.current().DependsOn), func(name string) bool {
+			return slices.ContainsFunc(statuses, func(s Status) bool { return s.Name == name && s.State.Ready() })
+		})
+		if len(missing) == 0 {
+			return nil
+		}
+		c.enter(Waiting, "needs "+strings.Join(missing, " and "))
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (c *Component) enter(state State, detail string) {
+	c.publish(Event{}, func(status *Status) { status.enter(state, detail) })
+}
+
+func (s *Status) enter(state State, detail string) {
+	if s.State != state {
+		s.State, s.Since, s.NextRetry = state, time.Now(), time.Time{}
+	}
+	s.Detail = detail
+}
+
+// publish applies change with mu held, and announces it if anything happened.
+func (c *Component) publish(event Event, change func(*Status)) {
+	s := c.supervisor
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := c.status
+	change(&c.status)
+	if c.status == before && event == (Event{}) {
+		return
+	}
+	event.Status = c.status
+	s.observe(event)
+	s.broadcast()
+}

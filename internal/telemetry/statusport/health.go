@@ -1,0 +1,46 @@
+package statusport
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/master/master/internal/supervisor"
+)
+
+// live is about the process alone: restarting it would mend no component.
+func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
+	s.Statuses() // hangs, and so fails the probe, if the supervisor has deadlocked
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (s *Server) only(component string) func() []supervisor.Status {
+	return func() []supervisor.Status {
+		return slices.DeleteFunc(s.Statuses(), func(status supervisor.Status) bool { return status.Name != component })
+	}
+}
+
+// readiness names each component that is not ready. Anyone may ask, so it gives
+// no error text.
+type readiness func() []supervisor.Status
+
+func (current readiness) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	statuses := current()
+	var lines strings.Builder
+	ready := len(statuses) > 0
+	for _, status := range statuses {
+		if !status.State.Ready() {
+			ready = false
+			fmt.Fprintf(&lines, "[-]%s %s\n", status.Name, status.State)
+		} else if request.URL.Query().Has("verbose") {
+			fmt.Fprintf(&lines, "[+]%s %s\n", status.Name, status.State)
+		}
+	}
+	if !ready {
+		http.Error(w, lines.String()+"not ready", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, lines.String()+"ok\n")
+}

@@ -1,0 +1,28 @@
+package statusport
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/master/master/internal/files/suggest"
+)
+
+func (s *Server) serveView(w http.ResponseWriter, request *http.Request) {
+	view, views := request.PathValue("view"), s.Metrics.Views()
+	if !slices.Contains(views, view) {
+		// Not an empty page: a target that has moved must not look up.
+		http.Error(w, fmt.Sprintf("this process does not run %q%s", view, suggest.Among(view, views)), http.StatusNotFound)
+		return
+	}
+	expose(s.Metrics.Gatherer(view)).ServeHTTP(w, request)
+}
+
+func expose(gatherer prometheus.Gatherer) http.Handler {
+	// One collector's failure must not cost the rest.
+	return promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ProcessStartTime: legacyregistry.GetProcessStart()})
+}

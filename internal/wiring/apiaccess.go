@@ -1,0 +1,57 @@
+package wiring
+
+import (
+	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/apiserver"
+	"github.com/master/master/internal/election/runner"
+	"github.com/master/master/internal/pki/credentials"
+	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
+)
+
+// The functions in this file decide what a component gets when the API server
+// runs in this process, and what it gets when the API server runs elsewhere.
+
+// underLease returns a component that runs the declared one under its Lease.
+func underLease(s *Spec, declared component.Component, section string, byDefault bool, alsoReads []string) components.Component {
+	options := runner.Options{Defaults: s.Config.ClientArgs("", s.Config.Client), Kubeconfig: string(s.Config.Kubeconfig)}
+	var dependsOn []string
+	if s.RunsAPIServer() {
+		options.Kubeconfig, dependsOn = s.Dir.Kubeconfig(declared.Name), []string{apiserver.Name}
+	}
+	c := runner.New(declared, options)
+	c.DependsOn, c.Section, c.Default, c.AlsoReads = dependsOn, section, byDefault, alsoReads
+	return c
+}
+
+// isKnown reports whether a setting describes the cluster. When the API server
+// runs elsewhere, our default is only a guess.
+func isKnown(s *Spec, field string) bool {
+	return s.RunsAPIServer() || s.Config.Origin(field) != config.OriginDefault
+}
+
+// ifKnown withholds guessed ranges, because a wrong pod range gives nodes addresses for good.
+func ifKnown(s *Spec, field string, ranges []string) []string {
+	if !isKnown(s, field) {
+		return nil
+	}
+	return ranges
+}
+
+// pkiDir is empty in a process that does not have the cluster's keys.
+func pkiDir(s *Spec) string {
+	if !s.RunsAPIServer() {
+		return ""
+	}
+	return s.Dir.PKI()
+}
+
+// clusterTLS returns the files for a server that other programs of the cluster
+// call. Those trust the cluster's CA, and not a CA that was chosen for scrapers.
+func clusterTLS(s *Spec) credentials.ServerFiles {
+	if s.RunsAPIServer() {
+		return credentials.StatusFiles(s.Dir)
+	}
+	status := s.Config.Status
+	return credentials.ServerFiles{CertFile: string(status.CertFile), KeyFile: string(status.KeyFile), ClientCAFile: string(status.ClientCAFile)}
+}

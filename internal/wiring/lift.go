@@ -1,0 +1,65 @@
+package wiring
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/master/master/pkg/config"
+)
+
+// Some of upstream's flags reach beyond their component. Each is lifted out of
+// that component's args and applied once, for the whole process.
+
+// liftSettings moves into master's own settings the flags that certificates,
+// kubeconfigs and other components depend on.
+func liftSettings(cfg *config.Config) error {
+	text := func(field *string) func(string) error {
+		return func(value string) error { *field = value; return nil }
+	}
+	list := func(field *[]string) func(string) error {
+		return func(value string) error { *field = strings.Split(value, ","); return nil }
+	}
+	api := &cfg.APIServer.Args
+	if servers := api.Only("etcd-servers"); len(servers) > 1 {
+		// The one list flag here: upstream adds its repeats together.
+		for _, more := range servers[1:] {
+			servers[0].Value += "," + more.Value
+		}
+		*api = api.Override(servers[:1])
+	}
+	return errors.Join(
+		lift(cfg, api, "bind-address", "bindAddress", text(&cfg.BindAddress)),
+		lift(cfg, api, "advertise-address", "advertiseAddress", text(&cfg.AdvertiseAddress)),
+		lift(cfg, api, "secure-port", "securePort", number(&cfg.SecurePort)),
+		lift(cfg, api, "service-cluster-ip-range", "serviceCIDRs", list(&cfg.ServiceCIDRs)),
+		lift(cfg, api, "etcd-servers", "etcd.servers", list(&cfg.Etcd.Servers)),
+		lift(cfg, &cfg.Controllers.Args, "cluster-cidr", "podCIDRs", list(&cfg.PodCIDRs)),
+	)
+}
+
+// lift sets a field from a flag in args. Only the command line outranks args.
+func lift(cfg *config.Config, args *config.Args, flag, field string, set func(string) error) error {
+	arg, found := args.Last(flag)
+	*args = args.Without(flag)
+	if !found || cfg.Origin(field) == config.OriginCommandLine && arg.Origin != config.OriginCommandLine {
+		return nil
+	}
+	cfg.SetOrigin(field, arg.Origin)
+	if err := set(arg.Value); err != nil {
+		return fmt.Errorf("%s: %s: %w", arg.Origin, arg, err)
+	}
+	return nil
+}
+
+func number(field *int) func(string) error {
+	return func(value string) error {
+		parsed, err := strconv.Atoi(value)
+		if err != nil {
+			return errors.New("want a whole number")
+		}
+		*field = parsed
+		return nil
+	}
+}

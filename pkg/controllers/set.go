@@ -1,0 +1,159 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/controller-manager/pkg/healthz"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	appconfig "k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
+	"k8s.io/kubernetes/cmd/kube-controller-manager/names"
+
+	"github.com/master/master/internal/pki/nodecerts"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/metrics"
+	"github.com/master/master/pkg/component"
+)
+
+// settleTimeout bounds the wait before the controllers count as running. One
+// informer that cannot sync must not take all the others down.
+const settleTimeout = 15 * time.Second
+
+// informerName guards upstream's one informer name while a context is created.
+var informerName sync.Mutex
+
+// controllerSet builds and runs controllers with the configuration of one attempt.
+type controllerSet struct {
+	cfg      *appconfig.Config
+	registry registry
+}
+
+// run builds the chosen controllers and runs them until ctx ends. It belongs in a
+// term, because building them creates their service accounts.
+func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []string, ready func()) error {
+	defer metrics.BeginControllers()()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	clients, err := newClients(fenced, s.cfg.ComponentConfig.KubeCloudShared.UseServiceAccountCredentials)
+	if err != nil {
+		return err
+	}
+	cfg := *s.cfg
+	cfg.ComponentConfig.Generic.Controllers = chosen
+	shared, err := newContext(ctx, cfg.Complete(), clients)
+	if err != nil {
+		return err
+	}
+	controllers, err := s.build(ctx, shared, clients)
+	if err != nil {
+		return fmt.Errorf("building the controllers: %w", err)
+	}
+	shared.InformerFactory.Start(ctx.Done())
+	shared.ObjectOrMetadataInformerFactory.Start(ctx.Done())
+	close(shared.InformersStarted)
+	defer shared.InformerFactory.Shutdown()
+	defer cancel()
+
+	return component.Parallel(ctx,
+		func(ctx context.Context) error {
+			if !app.RunControllers(ctx, shared, controllers, app.ControllerStartJitter, s.cfg.ControllerShutdownTimeout) {
+				return errors.New("some controllers did not stop")
+			}
+			<-ctx.Done()
+			return nil
+		},
+		func(ctx context.Context) error {
+			settle(ctx, shared)
+			ready()
+			return nil
+		})
+}
+
+func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients clients) (app.ControllerContext, error) {
+	informerName.Lock()
+	defer informerName.Unlock()
+	shared, err := app.CreateControllerContext(ctx, cfg, clients.rootWithoutHealthCheck(), clients.each)
+	if err == nil {
+		shared.InformerFactory.InformerName().Release()
+	}
+	return shared, err
+}
+
+func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, clients clients) ([]app.Controller, error) {
+	descriptors := app.NewControllerDescriptors()
+	// The exported descriptor of this one has no client.
+	tokens := descriptors[names.ServiceAccountTokenController]
+	delete(descriptors, names.ServiceAccountTokenController)
+	controllers, err := app.BuildControllers(ctx, shared, descriptors, nil, healthz.NewMutableHealthzHandler())
+	if err != nil {
+		return nil, err
+	}
+	if shared.IsControllerEnabled(tokens) && shared.ComponentConfig.SAController.ServiceAccountKeyFile != "" {
+		controller, err := newTokenController(ctx, shared, clients.root)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", tokens.Name(), err)
+		}
+		controllers = append(controllers, controller)
+	}
+	if shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
+		client, err := clients.root.Client(nodecerts.Name)
+		if err != nil {
+			return nil, err
+		}
+		controllers = append(controllers, nodecerts.New(client, shared.InformerFactory))
+	}
+	for _, added := range s.registry {
+		if !slices.Contains(shared.ComponentConfig.Generic.Controllers, added.Name) {
+			continue
+		}
+		client, err := clients.root.Config(added.Name)
+		if err != nil {
+			return nil, err
+		}
+		run, err := added.New(ctx, Context{ClientConfig: client, Informers: shared.InformerFactory})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", added.Name, err)
+		}
+		controllers = append(controllers, addedController{added.Name, run})
+	}
+	for i, controller := range controllers {
+		controllers[i] = guarded{controller}
+	}
+	return controllers, nil
+}
+
+// settle waits until a user's first pod would be accepted and acted on.
+func settle(ctx context.Context, shared app.ControllerContext) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	shared.InformerFactory.WaitForCacheSyncWithContext(ctx)
+	if !shared.IsControllerEnabled(app.NewControllerDescriptors()[names.ServiceAccountController]) {
+		return
+	}
+	accounts := shared.InformerFactory.Core().V1().ServiceAccounts().Lister().ServiceAccounts(metav1.NamespaceDefault)
+	_ = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		_, err := accounts.Get("default")
+		return err == nil, nil
+	})
+}
+
+// guarded fails the attempt when its controller panics or returns early.
+type guarded struct{ app.Controller }
+
+func (g guarded) Run(ctx context.Context) {
+	metrics.NoteController(g.Name())
+	_ = component.Parallel(ctx, func(ctx context.Context) error {
+		g.Controller.Run(ctx)
+		if ctx.Err() != nil {
+			return nil
+		}
+		return supervisor.Because(supervisor.ReasonReturned, fmt.Errorf("%s stopped by itself", g.Name()))
+	})
+}
