@@ -80,7 +80,8 @@ Kubernetes cannot revoke: the old certificates are valid until they expire.`,
 	}
 }
 
-// rotateOffline has no configuration; the next start corrects another lifetime.
+// rotateOffline rotates the certificates of a stopped master. It uses the default
+// lifetime, and the next start corrects that if another lifetime is configured.
 func (a *app) rotateOffline() ([]string, error) {
 	store, err := a.clusterKeys()
 	if err != nil {

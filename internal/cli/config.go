@@ -17,11 +17,12 @@ import (
 )
 
 func (a *app) configCommand() *cobra.Command {
-	return group("config", "Check a configuration, see what it comes to, or convert one",
+	return group("config", "Check a configuration, view the resulting flags, or convert one",
 		"  master config validate --config master.yaml", a.configViewCommand(), a.configValidateCommand(), a.configImportCommand())
 }
 
-// resolve does for an offline command what `start` does before it takes the directory.
+// resolve resolves the configuration for an offline command, as `start` does before it
+// locks the directory.
 func (a *app) resolve(command *cobra.Command, cfg *config.Config, dir datadir.Dir) (*wiring.Spec, error) {
 	if err := logging.New(command.ErrOrStderr(), config.Default().Logging).Capture(); err != nil {
 		return nil, err
@@ -130,7 +131,8 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 	return command
 }
 
-// validate makes throwaway keys in scratch, since upstream's validation reads them.
+// validate checks a configuration. It creates throwaway keys in scratch, because
+// upstream's validation reads them.
 func (a *app) validate(command *cobra.Command, cfg *config.Config, scratch datadir.Dir) (*wiring.Spec, error) {
 	spec, err := a.resolve(command, cfg, scratch)
 	if err != nil {

@@ -70,7 +70,8 @@ func addConfigFlags(set *pflag.FlagSet) *configFlags {
 
 	f.addAddonFlags()
 
-	// After the flags that imply a component, so that these have the last word.
+	// --with and --without are applied after the flags that imply a component, so that they
+	// take precedence.
 	f.addSelection()
 
 	bind(f, set.StringVar, "log-format", "logging.format", "the log's `format`: text or json", func(c *config.Config) *string { return &c.Logging.Format })
@@ -188,8 +189,8 @@ func remove(cfg *config.Config, names, unwanted []string) []string {
 	return slices.DeleteFunc(wiring.ExpandNames(cfg, names), func(name string) bool { return slices.Contains(unwanted, name) })
 }
 
-// load reads the file afresh and lays the command line over it. Beside mistakes
-// within the file, it returns the rest.
+// load rereads the file and applies the command-line flags over it. If the file has
+// mistakes but can be read, load returns both the configuration and the mistakes.
 func (f *configFlags) load(components []string) (cfg *config.Config, mistakes error) {
 	cfg = config.Default()
 	if f.set.Changed("config") {
@@ -198,7 +199,7 @@ func (f *configFlags) load(components []string) (cfg *config.Config, mistakes er
 		}
 	}
 	if i := slices.IndexFunc(components, func(name string) bool { return strings.ContainsAny(name, "./") }); i >= 0 {
-		return nil, fmt.Errorf("%q is no component; name a file with --config", components[i])
+		return nil, fmt.Errorf("%q is not a component; name a file with --config", components[i])
 	}
 	// -v may stand alone, so pflag takes the level in `-v 2` for an argument.
 	if i := slices.IndexFunc(components, isNumber); i >= 0 && f.set.Changed("v") {

@@ -35,11 +35,11 @@ func (a *app) kubectlCommand() *cobra.Command {
 			if err != nil && needsCluster(args) {
 				return err
 			}
-			// Through the environment, so that plugins get it too.
+			// The kubeconfig is passed in the environment, so that kubectl plugins get it too.
 			if err := os.Setenv("KUBECONFIG", escapeFromPathList(kubeconfig)); err != nil {
 				return err
 			}
-			// kubectl reads its arguments from here, and exits by itself on an error.
+			// kubectl reads its arguments from os.Args, and exits by itself on an error.
 			os.Args = append([]string{"kubectl"}, args...)
 			_, _ = logs.GlogSetter(kubectl.GetLogVerbosity(os.Args)) // kubectl reports a bad level
 			kubectlutil.CheckErr(basecli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))

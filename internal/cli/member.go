@@ -73,7 +73,8 @@ master restarts. Until then it is worth the whole cluster, so guard it.`,
 	return command
 }
 
-// connectMembers says at once why there is no etcd to ask.
+// connectMembers connects to the process's etcd. If etcd is not running, it fails
+// immediately with the reason.
 func (a *app) connectMembers(ctx context.Context) (*membership.Cluster, error) {
 	report, err := a.client().Status(ctx)
 	if err != nil {
@@ -131,7 +132,7 @@ func printMembers(out io.Writer, members membership.Members) {
 func (a *app) memberRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove MEMBER",
-		Short: "Put a master out of the cluster, unless that would break the quorum",
+		Short: "Remove a master from the cluster, unless that would break the quorum",
 		Long: `Remove a master by its name or ID. If it is running, it stops. Its data directory
 still holds the cluster's keys and data, so wipe it.`,
 		Example: "  master member remove host-3",
@@ -201,7 +202,8 @@ func (a *app) saveSurvivor(ctx context.Context) (file string, err error) {
 	}
 	file, _, err = snapshot.NewStore(a.dir, metadata.Snapshots).Save(ctx, snapshot.BeforeRecover, 0)
 	if err != nil && metadata.Snapshots != "" {
-		// The same outage may have taken the configured directory.
+		// Fall back to the default directory, because the same outage may have made the
+		// configured one unavailable.
 		file, _, err = snapshot.NewStore(a.dir, "").Save(ctx, snapshot.BeforeRecover, 0)
 	}
 	return file, err

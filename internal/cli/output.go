@@ -52,7 +52,7 @@ func printAs[T any](out io.Writer, format outputFormat, value T, text func(io.Wr
 	}
 }
 
-// cell keeps any text to one place in a table.
+// cell formats text so that it occupies exactly one table cell.
 func cell(text string) string {
 	if text == "" {
 		return "-"

@@ -59,7 +59,8 @@ func Main(extensions wiring.Extensions) int {
 }
 
 func (a *app) root() *cobra.Command {
-	// Upstream's packages register flags here that cobra would offer, and master does not act on.
+	// Upstream's packages register global flags that master ignores. Reset them so that
+	// cobra does not offer them.
 	pflag.CommandLine = pflag.NewFlagSet("", pflag.ContinueOnError)
 	startCommand := a.startCommand()
 	root := &cobra.Command{
@@ -84,7 +85,8 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.dataDirFlag, "data-dir", "",
 		"the process's data `directory` (default $MASTER_DATA_DIR, else /var/lib/master for root, else $XDG_DATA_HOME/master)")
-	// Left to cobra it would also be -v, which elsewhere is the log's verbosity.
+	// Declare --version here, because cobra would give it the shorthand -v, which is for log
+	// verbosity.
 	root.Flags().Bool("version", false, "print the version")
 	root.AddCommand(
 		startCommand,
@@ -112,8 +114,8 @@ func (a *app) root() *cobra.Command {
 
 func (a *app) client() control.Client { return control.Client{Dir: a.dir} }
 
-// group returns a command that only holds others. Left to cobra, a mistyped
-// subcommand would print the help and succeed.
+// group returns a command that only holds subcommands. It rejects a mistyped subcommand,
+// for which cobra would print the help and exit 0.
 func group(name, summary, example string, commands ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
 		Use: name, Short: summary, Example: example,

@@ -68,7 +68,7 @@ func (a *app) snapshotListCommand() *cobra.Command {
 	}
 	format := addOutputFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		// A rollback needs this list when the metadata is damaged, or a newer master's.
+		// A rollback needs this list even when the metadata is damaged or was written by a newer master.
 		metadata, unreadable := a.dir.ReadMetadata()
 		entries, err := snapshot.NewStore(a.dir, metadata.Snapshots).List(command.Context())
 		switch {

@@ -65,7 +65,8 @@ func nextRetry(status supervisor.Status) string {
 	return fmt.Sprintf("%s (in %s)", status.NextRetry.Local().Format(time.TimeOnly), max(0, time.Until(status.NextRetry)).Round(time.Second))
 }
 
-// printable keeps text from the cluster from steering the terminal or the columns.
+// printable replaces control characters, so that text from the cluster cannot control
+// the terminal or break the columns.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r != '\n' && unicode.IsControl(r) {

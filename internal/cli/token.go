@@ -75,7 +75,8 @@ With --output, write it into a set of files for a stock kubelet instead, and pri
 		case len(nodeTaints) > 0 && *output == "":
 			return usagef("--taint goes into the kubelet's files; add --output")
 		}
-		// The stored time has no fraction, and the token must not be short of its lifetime.
+		// Round up, because the expiry is stored in whole seconds and the token must last its
+		// full lifetime.
 		token := nodes.Token{Expires: time.Now().Add(*lifetime + time.Second).Truncate(time.Second), Description: *description}
 		return a.withTokens(command, func(ctx context.Context, client kubernetes.Interface) error {
 			if *output != "" {
@@ -92,7 +93,7 @@ With --output, write it into a set of files for a stock kubelet instead, and pri
 }
 
 func (a *app) writeKubeletFiles(command *cobra.Command, client kubernetes.Interface, token nodes.Token, output string, nodeTaints []corev1.Taint) error {
-	// Absolute, so that scp cannot take it for a host or an option.
+	// The path is made absolute, so that scp cannot mistake it for a host or an option.
 	dir, err := filepath.Abs(output)
 	if err = cmp.Or(err, bundle.CheckEmpty(dir)); err != nil {
 		return err
@@ -180,7 +181,7 @@ func (a *app) tokenDeleteCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			id, ok := nodes.TokenID(strings.TrimSpace(args[0]))
 			if !ok {
-				// Not quoted back: it may be most of a token.
+				// The error does not quote the argument, which may be most of a token.
 				return usagef("ID must be the six characters that `master token list` shows, or a whole token")
 			}
 			return a.withTokens(command, func(ctx context.Context, client kubernetes.Interface) error {

@@ -18,7 +18,8 @@ import (
 const (
 	pollInterval        = 50 * time.Millisecond
 	clusterPollInterval = 250 * time.Millisecond
-	// lastCheckTimeout leaves even the last check time for a gate that does not answer.
+	// lastCheckTimeout is the least time that a poll gets, so that even the last poll can
+	// report a readiness check that times out.
 	lastCheckTimeout = 5 * time.Second
 )
 
@@ -63,8 +64,8 @@ func unreadyComponents(report control.Report) []string {
 	return missing
 }
 
-// clusterPoller asks the process about add-ons and gates. That costs it
-// requests, so an answer serves for a while.
+// clusterPoller asks the process about add-ons and readiness checks. Each poll causes
+// API requests, so the answer is cached briefly.
 type clusterPoller struct {
 	client   control.Client
 	deadline time.Time

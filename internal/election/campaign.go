@@ -18,8 +18,8 @@ type candidate struct {
 	*Elector
 	holder string
 
-	// seen is the Lease as last read, and seenAt when it last changed. Expiry is
-	// measured from there on our own clock, so clocks need not agree.
+	// seen is the Lease as last read, and seenAt is when it last changed. Expiry is measured
+	// from seenAt on the local clock, so clock skew does not matter.
 	seen   *coordinationv1.Lease
 	seenAt time.Time
 }
@@ -61,8 +61,8 @@ func (e *Elector) campaign(ctx context.Context, holder string) (*term, error) {
 	}
 }
 
-// watch only hastens the next try, so a candidate that may not watch still works.
-// The watch ends with ctx.
+// watch watches the Lease until ctx ends. A watch only makes the next try happen sooner,
+// so a candidate without permission to watch still works.
 func (c *candidate) watch(ctx context.Context) <-chan watch.Event {
 	ctx, cancel := context.WithCancel(ctx)
 	giveUp := time.AfterFunc(c.Config.RetryPeriod.Duration, cancel)
@@ -78,8 +78,7 @@ func (c *candidate) watch(ctx context.Context) <-chan watch.Event {
 	return watcher.ResultChan()
 }
 
-// try takes the Lease if it is free. It returns neither a term nor an error
-// while another holds it.
+// try acquires the Lease if it is free. It returns nil, nil while another holder has the Lease.
 func (c *candidate) try(ctx context.Context) (*term, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Config.RenewDeadline.Duration)
 	defer cancel()
@@ -87,7 +86,7 @@ func (c *candidate) try(ctx context.Context) (*term, error) {
 	missing := apierrors.IsNotFound(err)
 	switch {
 	case missing:
-		// seen stays: deleting a Lease does not stop its holder.
+		// Keep c.seen, because deleting a Lease does not stop its holder.
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: c.Config.ResourceNamespace, Name: c.Config.ResourceName}}
 	case err != nil:
 		return nil, err
@@ -120,7 +119,7 @@ func (c *candidate) remaining() time.Duration {
 	if c.seen == nil {
 		return 0
 	}
-	// Our own name is there when a write succeeded and its answer was lost.
+	// The Lease names this candidate if an earlier write succeeded but its response was lost.
 	if holder := holderOf(c.seen); holder == "" || holder == c.holder || c.Process.cannotWrite(holder) {
 		return 0
 	}

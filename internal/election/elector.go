@@ -1,10 +1,11 @@
-// Package election holds a component's Lease, and stops its writes when it
-// does not.
+// Package election holds a component's Lease, and blocks the component's writes while
+// the Lease is not held.
 //
-// The Lease is the one that client-go's elector uses, read and written by the
-// same rules, so master and the stock programs exclude each other. The loop is
-// our own because client-go's polls instead of watching, cannot take back a
-// Lease that it knows to be dead, and releases while its worker still runs.
+// The Lease is the one that client-go's elector uses, read and written by the same
+// rules, so master and the stock programs exclude each other. This package has its own
+// loop because client-go's elector polls instead of watching, cannot take over early
+// from a holder that is known to be dead, and releases the Lease while its worker still
+// runs.
 package election
 
 import (
@@ -81,7 +82,7 @@ func (e *Elector) Lead(ctx context.Context, work func(context.Context) error) er
 	e.Fence.open(Stamp{t.lease.Namespace, t.lease.Name, holder, t.lease.ResourceVersion}, t.deadline)
 	e.Observer.Won(holder)
 
-	// Work sees its context end only after the fence has closed.
+	// The context of work is cancelled only after the fence has closed.
 	workCtx, cancelWork := context.WithCancelCause(context.WithoutCancel(ctx))
 	termCtx, endTerm := context.WithCancelCause(ctx)
 	worked := exits.Go(func() error {

@@ -14,9 +14,9 @@ import (
 // ErrFenced is the error for a write made outside a term.
 var ErrFenced = errors.New("write refused: this component does not hold its Lease")
 
-// answerGrace is how long a write outlives its caller's cancellation. Hanging up
-// would not stop the server from applying it, so only an answer tells us that
-// the Lease is safe to release.
+// answerGrace is how long a write continues after its caller cancels it. Closing the
+// connection would not stop the server from applying the write, so only a response shows
+// that the Lease is safe to release.
 const answerGrace = time.Second
 
 // Fence lets a component's clients write during one term, and never before or
@@ -61,8 +61,9 @@ func (f *Fence) close() {
 	f.closed = true
 }
 
-// isOpen needs mu held. It reads the clock itself because, in a process that
-// was paused, a write can run before the timer that ends the term.
+// isOpen reports whether writes are allowed. The caller must hold mu. It reads the clock
+// because, in a process that was paused, a write can run before the timer that ends the
+// term.
 func (f *Fence) isOpen() bool {
 	return f.stamp != "" && !f.closed && (f.deadline.IsZero() || time.Now().Before(f.deadline))
 }

@@ -9,12 +9,12 @@ import (
 	"github.com/google/uuid"
 )
 
-// A holder identity is upstream's HOSTNAME_UUID. The first four groups of the
-// UUID are the same for every term of one process, which lets a process know
-// its own terms, and its predecessors', without writing each one down.
+// A holder identity has upstream's form, HOSTNAME_UUID. The first four groups of the
+// UUID are the same for every term of one process, so a process can recognize its own
+// terms and its predecessors' without recording each term.
 const processIDLength = len("00000000-0000-0000-0000-")
 
-// uuidVersion is the one that RFC 9562 leaves for custom layouts. The stock
+// uuidVersion is the version that RFC 9562 reserves for custom layouts. The stock
 // programs use version 4.
 const uuidVersion = 8
 
@@ -43,14 +43,14 @@ func IsMasters(holder string) bool {
 
 func uuidOf(holder string) string { return holder[strings.LastIndex(holder, "_")+1:] }
 
-// NewProcess returns the process with the given ID. dead lists the IDs of
-// processes that are proven unable to write, whose Leases it may take at once.
+// NewProcess returns the process with the given ID. dead lists the IDs of processes that
+// are proven unable to write. Their Leases can be acquired without waiting for expiry.
 func NewProcess(id string, dead []string) *Process {
 	return &Process{id: id, dead: dead, live: map[string]bool{}}
 }
 
-// newHolder returns a fresh identity, and a function to call once its fence is
-// closed for good.
+// newHolder returns a new identity, and a function to call once the term's fence is
+// permanently closed.
 func (p *Process) newHolder() (holder string, retire func()) {
 	hostname, err := os.Hostname()
 	if err != nil {
@@ -67,8 +67,8 @@ func (p *Process) newHolder() (holder string, retire func()) {
 	}
 }
 
-// cannotWrite reports whether holder is an ended term of this process, or any
-// term of a dead one.
+// cannotWrite reports whether holder is an ended term of this process, or any term of a
+// dead process.
 func (p *Process) cannotWrite(holder string) bool {
 	id := uuidOf(holder)
 	id = id[:min(len(id), processIDLength)]

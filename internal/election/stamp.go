@@ -10,15 +10,15 @@ import (
 
 const stampPrefix = "master-term/"
 
-// Stamp names a term. It ends the User-Agent of every write, where the API
-// server's fence and the audit log can both read it, as
-// master-term/NAMESPACE/LEASE/HOLDER/RESOURCEVERSION. With election off only
-// the holder is set.
+// Stamp identifies a term. It is appended to the User-Agent of every write, where the
+// API server's fence and the audit log can both read it, as
+// master-term/NAMESPACE/LEASE/HOLDER/RESOURCEVERSION. With leader election off, only the
+// holder is set.
 type Stamp struct {
 	Namespace string
 	Lease     string
 	Holder    string
-	// ResourceVersion is that of the write that won the Lease.
+	// ResourceVersion is the Lease's resourceVersion after the write that acquired it.
 	ResourceVersion string
 }
 
@@ -44,8 +44,8 @@ func ParseStamps(userAgent string) []Stamp {
 	return stamps
 }
 
-// SupersededBy reports whether lease proves that the term is over. A view older
-// than the stamp proves nothing: the term may just have begun.
+// SupersededBy reports whether lease proves that the term is over. A copy of the Lease
+// that is older than the stamp proves nothing, because the term may just have begun.
 func (s Stamp) SupersededBy(lease *coordinationv1.Lease) bool {
 	order, err := resourceversion.CompareResourceVersion(lease.ResourceVersion, s.ResourceVersion)
 	return err == nil && order > 0 && holderOf(lease) != s.Holder

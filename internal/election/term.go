@@ -15,7 +15,7 @@ import (
 const (
 	// failureRetry is the pause after a failed request, when the retry period is longer.
 	failureRetry = 250 * time.Millisecond
-	// releaseTimeout bounds a release. Without one, the Lease expires.
+	// releaseTimeout bounds a release. If the release fails, the Lease expires.
 	releaseTimeout = time.Second
 )
 
@@ -68,8 +68,8 @@ func (t *term) release(ctx context.Context) {
 	}
 }
 
-// write changes the Lease only if it is still ours: every update carries the
-// resourceVersion of a copy that names us.
+// write changes the Lease only if this term still holds it: every update carries the
+// resourceVersion of a copy that names this holder.
 func (t *term) write(ctx context.Context, timeout time.Duration, change func(*coordinationv1.LeaseSpec)) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -1,6 +1,6 @@
-// Package process is the life of one master process. It claims the data directory
-// and the ports, hands the components to the supervisor, serves the operator,
-// reloads on request, and stops in order. Each of those parts is a package below it.
+// Package process is the life of one master process. It claims the data directory and
+// the ports, hands the components to the supervisor, serves the operator, reloads on
+// request, and stops in order. Subpackages implement the individual steps.
 package process
 
 import (
@@ -99,7 +99,7 @@ func Run(ctx context.Context, options Options) error {
 	return p.serve(ctx)
 }
 
-// takeOverUpstream sets what upstream keeps once per process.
+// takeOverUpstream sets upstream's process-wide state, such as loggers and feature gates.
 func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
 	if err := log.Capture(); err != nil {
 		return err

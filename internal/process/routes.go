@@ -30,7 +30,8 @@ func (p *process) routes() *http.ServeMux {
 		return p.maintenance.RotateCertificates()
 	})
 	control.Handle(mux, "POST /member/invite", p.maintenance.Invite)
-	// Only the running process knows its configuration with the command line laid over it.
+	// The running process prepares a split, because only it knows the configuration with the
+	// command-line overrides.
 	control.Handle(mux, "POST /split", func(call *http.Request) (split.Result, error) {
 		var request split.Request
 		if err := json.Unmarshal([]byte(call.FormValue("request")), &request); err != nil {

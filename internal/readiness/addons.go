@@ -11,14 +11,15 @@ import (
 	"github.com/master/master/internal/components/addons"
 )
 
-// maxNamed keeps a round short, and its result readable, while little is ready.
+// maxNamed limits how many unready objects are listed, which keeps a check fast and its
+// result readable.
 const maxNamed = 50
 
-// addonsRole is the part that this process has in applying manifests.
+// addonsRole describes this process's role in applying manifests.
 type addonsRole struct {
-	// Here is set if the component is one of this process's.
+	// Here is set if the addons component runs in this process.
 	Here bool
-	// Revision is set while it leads, to that of the manifests as they are now.
+	// Revision is the current revision of the manifests. It is set only while the component leads.
 	Revision string
 }
 
@@ -28,12 +29,13 @@ func (a addonsRole) missing(ctx context.Context, api *cluster) []string {
 	}
 	record, err := addons.ReadRecord(ctx, api.typed)
 	if !a.Here {
-		kept := false
+		maintained := false
 		if err == nil {
-			kept, err = api.isKept(ctx, record)
+			maintained, err = api.isMaintained(ctx, record)
 		}
-		// Another unit may apply them, and a unit such as the scheduler's may not look.
-		if err == nil && !kept || errors.Is(err, addons.ErrNoRecord) || apierrors.IsForbidden(err) {
+		// Do not wait if no other process applies manifests, or if this process may not read the
+		// record, as with a split-out scheduler.
+		if err == nil && !maintained || errors.Is(err, addons.ErrNoRecord) || apierrors.IsForbidden(err) {
 			return nil
 		}
 	}
@@ -65,9 +67,9 @@ func (a addonsRole) missing(ctx context.Context, api *cluster) []string {
 	return missing
 }
 
-// isKept tells the record of a live unit from one that was left behind when the
-// user stopped applying manifests, which nobody would ever bring up to date.
-func (c *cluster) isKept(ctx context.Context, record addons.Record) (bool, error) {
+// isMaintained reports whether a running process still holds the record's Lease. If not,
+// the user has stopped applying manifests and the record will never be updated.
+func (c *cluster) isMaintained(ctx context.Context, record addons.Record) (bool, error) {
 	if record.LeaseName == "" {
 		return false, nil
 	}

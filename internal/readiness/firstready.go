@@ -26,7 +26,7 @@ func actionsOf(settings config.Readiness) actions {
 	return actions{settings.Snapshot, settings.MarkerFile}
 }
 
-// firstReady remembers how far those actions have come.
+// firstReady tracks the progress of the actions.
 type firstReady struct {
 	mu sync.Mutex
 	// done are the actions that have succeeded. A reload may ask for others.
@@ -34,7 +34,8 @@ type firstReady struct {
 	failure error
 }
 
-// missing lets `master wait` promise that the snapshot and the marker file exist.
+// missing describes the actions that have not succeeded yet, so that `master wait`
+// returns only once the snapshot and the marker file exist.
 func (f *firstReady) missing(wanted actions) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -23,8 +23,8 @@ func (c *cluster) checkNodes(ctx context.Context, want int) error {
 	return countNodes(nodes.Items, heartbeats.Items, want)
 }
 
-// countNodes asks for a heartbeat too: after a power cut every node is still
-// Ready, until the node controller has given it time to answer.
+// countNodes fails unless want nodes are Ready and have a recent heartbeat. After a
+// power cut, every node stays Ready until the node controller's grace period ends.
 func countNodes(nodes []corev1.Node, heartbeats []coordinationv1.Lease, want int) error {
 	silent := map[string]bool{}
 	for _, heartbeat := range heartbeats {

@@ -23,7 +23,8 @@ const http2Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 
 var errSilent = fmt.Errorf("no answer within %s", probeTimeout)
 
-// checkURL names the URL without the parts that may be secret.
+// checkURL fails unless a GET of address returns a 2xx status. subject is the URL
+// without the parts that may be secret.
 func checkURL(ctx context.Context, address, caFile string) (subject string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -38,7 +39,7 @@ func checkURL(ctx context.Context, address, caFile string) (subject string, err 
 			return subject, err
 		}
 	}
-	// A redirect often leads to a login or a maintenance page.
+	// Redirects are not followed, because they often lead to a login or maintenance page.
 	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
@@ -51,8 +52,8 @@ func checkURL(ctx context.Context, address, caFile string) (subject string, err 
 	return subject, nil
 }
 
-// checkSocket wants a sign of life, since the kernel accepts connections for a
-// server that hangs, and systemd for one that has not started.
+// checkSocket requires a response from the server. Connecting is not enough: the kernel
+// accepts connections for a hung server, and systemd for a server that has not started.
 func checkSocket(ctx context.Context, path string) error {
 	connection, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "unix", path)
 	if err != nil {
@@ -66,7 +67,7 @@ func checkSocket(ctx context.Context, path string) error {
 	if _, err = io.WriteString(connection, http2Preface); err == nil {
 		_, err = connection.Read(make([]byte, 1))
 	}
-	// Hanging up is an answer too.
+	// A closed connection also counts as a response.
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return errSilent
 	}
@@ -81,7 +82,8 @@ func checkTCP(ctx context.Context, address string) error {
 	return connection.Close()
 }
 
-// brief leaves out the address, which the gate's name has already.
+// brief removes the address from err, because the subject of the readiness check already
+// includes it.
 func brief(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errSilent

@@ -47,7 +47,7 @@ func TestGatesThatNeedNoCluster(t *testing.T) {
 		{TCP: address}: "",
 		{Nodes: 1}:     "no API server",
 	} {
-		missing, err := checker{Gates: []config.Gate{gate}}.missing(t.Context())
+		missing, err := checker{Checks: []config.Gate{gate}}.missing(t.Context())
 		if got := strings.Join(missing, ""); err != nil || (got == "") != (want == "") || !strings.Contains(got, want) || strings.Contains(got, "sesame") {
 			t.Errorf("%+v: got %q, %v; want %q", gate, got, err, want)
 		}

@@ -1,5 +1,5 @@
-// Package readiness finds what keeps a cluster from being ready for use: add-ons
-// that are not applied or not rolled out, and the user's own conditions.
+// Package readiness finds what keeps a cluster from being ready for use: add-ons that
+// are not applied or not rolled out, and the user's readiness checks.
 package readiness
 
 import (
@@ -23,16 +23,16 @@ const roundTimeout = 20 * time.Second
 
 var errNoCluster = errors.New("this process has no API server to ask")
 
-// checker looks at things as they are at the moment. It keeps no cache, which
-// could let a script through on the state from before its last command.
+// checker checks the current state. It has no cache, because stale state could let a
+// script continue before its last command has taken effect.
 type checker struct {
 	// Cluster is nil in a process without an API server.
 	Cluster *rest.Config
 	Addons  addonsRole
-	Gates   []config.Gate
+	Checks  []config.Gate
 }
 
-// cluster is the clients of one round.
+// cluster holds the clients for one round of checks.
 type cluster struct {
 	typed   kubernetes.Interface
 	objects *objects.Client
@@ -46,20 +46,20 @@ func (c checker) missing(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := make([][]string, 1+len(c.Gates))
-	checks := []func(context.Context) error{func(ctx context.Context) error {
+	found := make([][]string, 1+len(c.Checks))
+	tasks := []func(context.Context) error{func(ctx context.Context) error {
 		found[0] = c.Addons.missing(ctx, api)
 		return nil
 	}}
-	for i, gate := range c.Gates {
-		checks = append(checks, func(ctx context.Context) error {
-			if subject, err := check(ctx, api, gate); err != nil {
+	for i, check := range c.Checks {
+		tasks = append(tasks, func(ctx context.Context) error {
+			if subject, err := runCheck(ctx, api, check); err != nil {
 				found[1+i] = []string{describe(subject, err)}
 			}
 			return nil
 		})
 	}
-	err = component.Parallel(ctx, checks...)
+	err = component.Parallel(ctx, tasks...)
 	return slices.Concat(found...), err
 }
 
@@ -75,22 +75,22 @@ func connect(config *rest.Config) (api *cluster, err error) {
 	return api, err
 }
 
-func check(ctx context.Context, api *cluster, gate config.Gate) (subject string, err error) {
+func runCheck(ctx context.Context, api *cluster, check config.Gate) (subject string, err error) {
 	switch {
-	case gate.URL != "":
-		return checkURL(ctx, gate.URL, string(gate.CAFile))
-	case gate.Socket != "":
-		return "socket " + gate.Socket, checkSocket(ctx, gate.Socket)
-	case gate.TCP != "":
-		return "tcp " + gate.TCP, checkTCP(ctx, gate.TCP)
+	case check.URL != "":
+		return checkURL(ctx, check.URL, string(check.CAFile))
+	case check.Socket != "":
+		return "socket " + check.Socket, checkSocket(ctx, check.Socket)
+	case check.TCP != "":
+		return "tcp " + check.TCP, checkTCP(ctx, check.TCP)
 	case api == nil:
 		return "readiness.gates", errNoCluster
-	case gate.Workload != nil:
-		ref := objects.Ref(*gate.Workload)
+	case check.Workload != nil:
+		ref := objects.Ref(*check.Workload)
 		ref.APIVersion = cmp.Or(ref.APIVersion, "apps/v1")
 		return ref.String(), api.checkObject(ctx, ref)
 	default:
-		return "nodes", api.checkNodes(ctx, gate.Nodes)
+		return "nodes", api.checkNodes(ctx, check.Nodes)
 	}
 }
 

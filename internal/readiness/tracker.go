@@ -71,7 +71,7 @@ func (t *Tracker) missingInCluster(ctx context.Context) ([]string, error) {
 		}
 	}
 	applier, here := supervisor.Find(statuses, addons.Name)
-	c := checker{Cluster: t.Cluster, Gates: t.Settings().Gates, Addons: addonsRole{Here: here}}
+	c := checker{Cluster: t.Cluster, Checks: t.Settings().Gates, Addons: addonsRole{Here: here}}
 	if applier.State == supervisor.Running {
 		var err error
 		if c.Addons.Revision, err = t.Addons().Revision(); err != nil {
@@ -81,7 +81,8 @@ func (t *Tracker) missingInCluster(ctx context.Context) ([]string, error) {
 	return c.missing(ctx)
 }
 
-// manifestProblems returns the problems of the add-ons' leader, wherever it runs.
+// manifestProblems returns the problems that the leading addons component has recorded,
+// in whichever process it runs.
 func (t *Tracker) manifestProblems(ctx context.Context) error {
 	if _, here := supervisor.Find(t.Statuses(), addons.Name); !here {
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/master/master/internal/kube/objects"
 )
 
-// optionalAnnotation, when "true", lets a DaemonSet be ready with no node to run
-// on, and a claim with no pod to use it.
+// optionalAnnotation, when "true", lets a DaemonSet be ready with no node to run on, and
+// a PersistentVolumeClaim with no pod to use it.
 const optionalAnnotation = "master/optional"
 
 var errAbsent = errors.New("it does not exist")
@@ -29,8 +29,8 @@ func (c *cluster) checkObject(ctx context.Context, ref objects.Ref) error {
 	return checkReady(object)
 }
 
-// checkReady adds to kstatus, which asks whether a controller has caught up with
-// an object, and so is content with some that are of no use yet.
+// checkReady is stricter than kstatus. kstatus asks whether a controller has caught up
+// with an object, and so accepts some objects that are not usable yet.
 func checkReady(object *unstructured.Unstructured) error {
 	kind := object.GroupVersionKind().GroupKind().String()
 	optional := object.GetAnnotations()[optionalAnnotation] == "true"

@@ -12,7 +12,7 @@ const (
 	// shutdownTimeout is how long an attempt has to return when its component is
 	// stopped. Three layers of dependencies must fit in ten seconds.
 	shutdownTimeout = 3 * time.Second
-	// restartTimeout is how long it has when a successor is to follow.
+	// restartTimeout is how long an attempt has to return when another attempt is to follow.
 	restartTimeout = 10 * time.Second
 )
 
@@ -29,7 +29,7 @@ type Attempt struct {
 	runningSince time.Time
 }
 
-// attempt runs the component once. It returns how long it was Running and why it ended.
+// attempt runs the component once. It returns how long the attempt was Running and why it ended.
 func (c *Component) attempt(componentCtx, round context.Context, startTimeout time.Duration) (time.Duration, error) {
 	if err := c.awaitDependencies(round); err != nil {
 		return 0, err
@@ -88,21 +88,22 @@ func (a *Attempt) Fail(err error) { a.fail(err) }
 // Starting reports work that must finish within the start timeout.
 func (a *Attempt) Starting() { a.enter(Starting, "") }
 
-// Standby reports that the component is healthy and its lock held elsewhere.
+// Standby reports that the component is healthy and another process holds its Lease.
 func (a *Attempt) Standby() { a.enter(Standby, "") }
 
 // Running reports that the component does its work.
 func (a *Attempt) Running() { a.enter(Running, "") }
 
-// Impaired reports that the component does part of its work, and what it lacks.
+// Impaired reports that the component does only some of its work. detail says what is missing.
 func (a *Attempt) Impaired(detail string) { a.enter(Running, detail) }
 
 // Waiting reports that the component waits for something that is not its fault.
 func (a *Attempt) Waiting(detail string) { a.enter(Waiting, detail) }
 
-// SetLease reports the component's lock, or nil for none.
+// SetLease reports the component's Lease, or nil if it has none.
 func (a *Attempt) SetLease(lease *Lease) {
-	// Not through update: a release is reported while the attempt is ending.
+	// This bypasses update, which would ignore a release that is reported while the attempt
+	// is ending.
 	a.component.publish(Event{}, func(status *Status) {
 		if a.component.latest == a && (lease == nil || status.Lease == nil || *lease != *status.Lease) {
 			status.Lease = lease

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// An attempt that was Running for this long starts the backoff afresh.
+// healthyRun is how long an attempt must have been Running for the backoff to be reset.
 const healthyRun = time.Minute
 
 // Component is something that the supervisor keeps running. The caller fills in
@@ -23,7 +23,7 @@ type Component struct {
 	// DependsOn orders start-up and shutdown, and nothing more: a dependency's
 	// restart does not restart its dependents.
 	DependsOn []string
-	// Revision identifies the settings. Apply restarts the component when it changes.
+	// Revision identifies the settings. Apply restarts the component when the revision changes.
 	Revision string
 	// Run is one attempt. It works until ctx ends, so returning sooner is a
 	// failure even with a nil error.
@@ -85,7 +85,7 @@ func (c *Component) loop(ctx, round context.Context) {
 			backoff = policy.InitialBackoff
 		}
 		if reason == ReasonStartTimeout {
-			// A start that is only slow must get through in the end.
+			// Doubling the timeout lets a start that is merely slow succeed eventually.
 			startTimeout *= 2
 		}
 		if !reason.deliberate() {
@@ -104,7 +104,8 @@ func (c *Component) loop(ctx, round context.Context) {
 	}
 }
 
-// jitter shortens a wait by up to a fifth, so that the cap stays a cap.
+// jitter shortens a wait by up to a fifth. It never lengthens a wait, so MaxBackoff is
+// not exceeded.
 func jitter(wait time.Duration) time.Duration {
 	return wait - time.Duration(rand.Float64()*float64(wait)/5)
 }
@@ -150,7 +151,8 @@ func (s *Status) enter(state State, detail string) {
 	s.Detail = detail
 }
 
-// publish applies change with mu held, and announces it if anything happened.
+// publish applies change with mu held. It notifies observers if the status changed or
+// event is not empty.
 func (c *Component) publish(event Event, change func(*Status)) {
 	s := c.supervisor
 	s.mu.Lock()

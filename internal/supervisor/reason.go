@@ -54,5 +54,5 @@ func reasonOf(err error) Reason {
 	}
 }
 
-// deliberate reports whether an attempt was ended on purpose, which is no failure.
+// deliberate reports whether an attempt was ended on purpose, which does not count as a failure.
 func (r Reason) deliberate() bool { return r == ReasonRequested || r == ReasonReconfigured }

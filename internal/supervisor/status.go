@@ -16,10 +16,10 @@ const (
 	Stopped  State = "Stopped"
 )
 
-// Ready reports whether a component in this state needs nothing from anyone.
+// Ready reports whether the state is Running or Standby.
 func (s State) Ready() bool { return s == Running || s == Standby }
 
-// Status is what can be seen of a component. Scripts read its JSON form.
+// Status is the observed state of a component. Scripts read its JSON form.
 type Status struct {
 	Name  string    `json:"name"`
 	State State     `json:"state"`
@@ -27,14 +27,14 @@ type Status struct {
 	// Detail says what the component waits for, or what is wrong with it now.
 	Detail   string `json:"detail,omitempty"`
 	Restarts int    `json:"restarts"`
-	// LastError is why the last failed attempt ended. It outlives a recovery.
+	// LastError is why the last failed attempt ended. It is kept after a recovery.
 	LastError  string    `json:"lastError"`
 	LastReason Reason    `json:"lastReason,omitempty"`
 	NextRetry  time.Time `json:"nextRetry,omitzero"`
 	Lease      *Lease    `json:"lease,omitempty"`
 }
 
-// Lease is a component's lock as last seen.
+// Lease is a component's Lease as last observed.
 type Lease struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -43,12 +43,12 @@ type Lease struct {
 
 // Event reports a change of state, or the end of an attempt.
 type Event struct {
-	// Status is the component's, after the event.
+	// Status is the component's status after the event.
 	Status Status
 	// Failure is set when an attempt failed.
 	Failure error
 	// Restart is set when a new attempt begins, to the reason that the last one ended.
 	Restart Reason
-	// Stuck is set when an attempt would not stop, to its goroutines' stacks.
+	// Stuck holds the goroutine stacks of an attempt that did not stop in time.
 	Stuck string
 }

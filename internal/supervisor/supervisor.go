@@ -47,8 +47,8 @@ func New(ctx context.Context, policy Policy, observe func(Event)) *Supervisor {
 	return &Supervisor{ctx: context.WithoutCancel(ctx), policy: policy, observe: observe, changed: make(chan struct{})}
 }
 
-// Apply makes components the running set: it stops those that are gone, starts the
-// new, restarts the changed and leaves the rest alone. A component must follow its
+// Apply makes components the running set: it stops removed components, starts new ones,
+// restarts changed ones and leaves the rest alone. A component must follow its
 // dependencies in the list.
 func (s *Supervisor) Apply(components []Component) error {
 	if err := checkOrder(components); err != nil {
@@ -94,7 +94,7 @@ func checkOrder(components []Component) error {
 	return nil
 }
 
-// Stop stops every component, each after those that depend on it, and waits.
+// Stop stops every component after its dependents, and waits for all of them.
 func (s *Supervisor) Stop() {
 	s.applying.Lock()
 	defer s.applying.Unlock()
@@ -155,7 +155,7 @@ func (s *Supervisor) snapshot() []*Component {
 	return slices.Clone(s.running)
 }
 
-// find and broadcast need mu held.
+// find returns the named component, or nil. Callers of find and broadcast must hold mu.
 func (s *Supervisor) find(name string) *Component {
 	if i := slices.IndexFunc(s.running, func(c *Component) bool { return c.Name == name }); i >= 0 {
 		return s.running[i]

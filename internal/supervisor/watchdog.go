@@ -27,8 +27,8 @@ func (p Probe) check(ctx context.Context) error {
 	return p(ctx)
 }
 
-// Await reports Waiting until dependency passes. For the rest of the attempt,
-// time in which it fails is not held against the component.
+// Await reports Waiting until dependency passes. For the rest of the attempt, the start
+// and health timeouts do not run while dependency fails.
 func (a *Attempt) Await(ctx context.Context, dependency Probe) error {
 	a.update(func(*Status) { a.dependency = dependency })
 	for pause := pollInterval; ; pause = min(2*pause, maxPollInterval) {
@@ -46,7 +46,7 @@ func (a *Attempt) Await(ctx context.Context, dependency Probe) error {
 	}
 }
 
-// SetHealthCheck gives the probe that a ready component must keep passing.
+// SetHealthCheck sets the probe that a ready component must keep passing.
 func (a *Attempt) SetHealthCheck(health Probe) {
 	a.update(func(*Status) { a.health = health })
 }

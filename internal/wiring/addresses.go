@@ -15,11 +15,11 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// Addresses are where a process is reached.
+// Addresses are the addresses at which a process is reached.
 type Addresses struct {
-	// Local reaches its listeners from this host.
+	// Local reaches the process's listeners from this host.
 	Local netip.Addr
-	// Advertised is how the cluster reaches it.
+	// Advertised is the address at which the cluster reaches the process.
 	Advertised netip.Addr
 	// LocalURL reaches its API server from this host, and AdvertisedURL from others.
 	LocalURL, AdvertisedURL string
@@ -31,7 +31,7 @@ type Addresses struct {
 	Peer membership.Peer
 }
 
-// resolveAddresses needs a valid configuration.
+// resolveAddresses computes the addresses. cfg must have been validated.
 func resolveAddresses(cfg *config.Config) Addresses {
 	bind := netip.MustParseAddr(cfg.BindAddress).Unmap()
 	a := Addresses{Local: bind, Advertised: bind}
@@ -69,7 +69,8 @@ func resolveAddresses(cfg *config.Config) Addresses {
 	return a
 }
 
-// peerPort follows the API port by default, so that masters on one host get different ones.
+// peerPort returns etcd's peer port. The default is derived from the API port, so that
+// masters on one host get different ports.
 func peerPort(cfg *config.Config) uint16 {
 	const standardPort, spread = 2380, 1000
 	return uint16(cmp.Or(cfg.Etcd.PeerPort, standardPort+((cfg.SecurePort-config.Default().SecurePort)%spread+spread)%spread))

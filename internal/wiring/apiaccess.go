@@ -12,7 +12,7 @@ import (
 // The functions in this file decide what a component gets when the API server
 // runs in this process, and what it gets when the API server runs elsewhere.
 
-// underLease returns a component that runs the declared one under its Lease.
+// underLease returns a component that runs declared under its Lease.
 func underLease(s *Spec, declared component.Component, section string, byDefault bool, alsoReads []string) components.Component {
 	options := runner.Options{Defaults: s.Config.ClientArgs("", s.Config.Client), Kubeconfig: string(s.Config.Kubeconfig)}
 	var dependsOn []string
@@ -30,7 +30,8 @@ func isKnown(s *Spec, field string) bool {
 	return s.RunsAPIServer() || s.Config.Origin(field) != config.OriginDefault
 }
 
-// ifKnown withholds guessed ranges, because a wrong pod range gives nodes addresses for good.
+// ifKnown returns ranges only if the setting is known, because a wrong pod range would
+// be assigned to nodes permanently.
 func ifKnown(s *Spec, field string, ranges []string) []string {
 	if !isKnown(s, field) {
 		return nil
@@ -46,8 +47,9 @@ func pkiDir(s *Spec) string {
 	return s.Dir.PKI()
 }
 
-// clusterTLS returns the files for a server that other programs of the cluster
-// call. Those trust the cluster's CA, and not a CA that was chosen for scrapers.
+// clusterTLS returns the TLS files for a server that other programs of the cluster call.
+// Those programs trust the cluster's CA, not a CA that was configured for the status
+// port.
 func clusterTLS(s *Spec) credentials.ServerFiles {
 	if s.RunsAPIServer() {
 		return credentials.StatusFiles(s.Dir)

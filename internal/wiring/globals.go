@@ -36,9 +36,9 @@ func liftProcessWide(cfg *config.Config, inUse func(section string) bool) (*proc
 	return p, errors.Join(p.liftGlobals(), p.liftLogging())
 }
 
-// liftGlobals gathers feature gates, compatibility versions and metrics flags.
-// One that is wrong by itself is its component's mistake; two that disagree
-// refuse the start, since the process can have only one value.
+// liftGlobals gathers feature gates, compatibility versions and metrics flags. An
+// invalid flag fails only its own component. Two flags that disagree refuse the start,
+// because the process can have only one value.
 func (p *processWide) liftGlobals() error {
 	cfg := p.cfg
 	var topLevel config.Args
@@ -125,7 +125,7 @@ func splitGates(args config.Args) config.Args {
 	return split
 }
 
-// agreement holds who set each process-wide subject, and to what.
+// agreement records which section set each process-wide flag or feature gate, and to what value.
 type agreement map[string]ownedArg
 
 type ownedArg struct {

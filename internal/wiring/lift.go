@@ -9,8 +9,8 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// Some of upstream's flags reach beyond their component. Each is lifted out of
-// that component's args and applied once, for the whole process.
+// Some of upstream's flags affect more than their own component. Each such flag is
+// lifted out of the component's args and applied once, for the whole process.
 
 // liftSettings moves into master's own settings the flags that certificates,
 // kubeconfigs and other components depend on.
@@ -23,7 +23,7 @@ func liftSettings(cfg *config.Config) error {
 	}
 	api := &cfg.APIServer.Args
 	if servers := api.Only("etcd-servers"); len(servers) > 1 {
-		// The one list flag here: upstream adds its repeats together.
+		// etcd-servers is the only list flag here, and upstream concatenates its repeated values.
 		for _, more := range servers[1:] {
 			servers[0].Value += "," + more.Value
 		}
@@ -39,7 +39,8 @@ func liftSettings(cfg *config.Config) error {
 	)
 }
 
-// lift sets a field from a flag in args. Only the command line outranks args.
+// lift removes a flag from args and sets a field from it. The flag overrides the field,
+// unless only the field was set on the command line.
 func lift(cfg *config.Config, args *config.Args, flag, field string, set func(string) error) error {
 	arg, found := args.Last(flag)
 	*args = args.Without(flag)

@@ -41,8 +41,8 @@ type Extensions struct {
 
 // Spec is what a process should run.
 type Spec struct {
-	// Given is the configuration as the user gave it. Config is a copy in which
-	// the flags that reach beyond one component have been lifted out of its args.
+	// Given is the configuration as the user gave it. Config is a copy in which the flags
+	// that affect several components have been lifted out of their args.
 	Given, Config *config.Config
 	Dir           datadir.Dir
 	Addresses
@@ -94,7 +94,7 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	return s, nil
 }
 
-// withMistake makes a component fail to configure, if there is a mistake.
+// withMistake makes the component's Configure return mistake, unless mistake is nil.
 func withMistake(c components.Component, mistake error) components.Component {
 	if configure := c.Configure; mistake != nil {
 		c.Configure = func() (components.Plan, error) {
@@ -105,8 +105,9 @@ func withMistake(c components.Component, mistake error) components.Component {
 	return c
 }
 
-// ApplyGlobals sets the process-wide flags, and then reports the mistakes that
-// refuse a start and depend on them. Call it before configuring any component.
+// ApplyGlobals sets the process-wide flags, and then checks the components' Leases,
+// which can be resolved only after those flags are set. Call it before configuring any
+// component.
 func (s *Spec) ApplyGlobals() error {
 	if err := globals.Apply(s.Globals); err != nil {
 		return err
@@ -134,7 +135,8 @@ func (s *Spec) RunsEtcd() bool { return s.Runs(etcd.Name) }
 // RunsAPIServer reports whether the process runs the API server, and so has the cluster's keys.
 func (s *Spec) RunsAPIServer() bool { return s.Runs(apiserver.Name) }
 
-// UsesOtherAPIServer reports whether its components work on an API server that runs elsewhere.
+// UsesOtherAPIServer reports whether the process's components use an API server that
+// runs elsewhere.
 func (s *Spec) UsesOtherAPIServer() bool { return s.selected.usesOtherAPIServer() }
 
 // HoldsData reports whether the process stores the cluster's data, or decides its format.

@@ -17,7 +17,7 @@ import (
 // It runs under the main Lease, or under the Lease of the group that names it.
 // The flag --controllers can turn it off, as it can any other controller.
 type Controller struct {
-	// Name is a DNS label that no controller of upstream's has.
+	// Name is a DNS label that no upstream controller has.
 	Name string
 	// Rules are what its clients may do. They are granted to the user that all
 	// added controllers act as, system:kube-controller-manager, who can already

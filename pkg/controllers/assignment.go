@@ -16,7 +16,7 @@ import (
 // assignmentKey is the annotation of the main Lease that holds the assignment.
 const assignmentKey = "master/controller-groups"
 
-// share is some controllers, and the Lease under which they run.
+// share is a set of controllers and the Lease under which they run.
 type share struct {
 	Namespace string `json:"namespace"`
 	Lease     string `json:"lease"`
@@ -41,20 +41,21 @@ func (s share) overlaps(other share) bool {
 }
 
 // assignment is how processes with different configurations agree on who runs a
-// controller. Only the main Lease's holder writes it, and a group runs what it
-// says, whatever the group's own configuration.
+// controller. Only the main Lease's holder writes the assignment, and a group follows it
+// regardless of the group's own configuration.
 //
-// A controller moves in three steps. Its share goes from Groups to Draining, at
-// which the group stops. The leader then takes the share's Lease for a moment,
-// which proves that it has. Only then does the controller run anywhere else.
-// A group reads the assignment after winning its Lease, so no later term can
-// act on the old one.
+// A controller moves in three steps. First, its share goes from Groups to Draining,
+// which makes the group stop. Next, the leader briefly acquires the share's Lease, which
+// proves that the group has stopped. Only then does the controller run elsewhere. A
+// group reads the assignment after acquiring its Lease, so no later term can act on the
+// old assignment.
 type assignment struct {
 	Groups   []share `json:"groups,omitempty"`
 	Draining []share `json:"draining,omitempty"`
 }
 
-// readAssignment takes a damaged one for none, under which every group stops.
+// readAssignment treats a damaged annotation as an empty assignment, under which every
+// group stops.
 func readAssignment(main *coordinationv1.Lease) assignment {
 	var a assignment
 	if json.Unmarshal([]byte(main.Annotations[assignmentKey]), &a) != nil {
@@ -63,7 +64,7 @@ func readAssignment(main *coordinationv1.Lease) assignment {
 	return a
 }
 
-// writeTo reports whether it changed the Lease.
+// writeTo stores the assignment in the Lease, and reports whether that changed the Lease.
 func (a assignment) writeTo(main *coordinationv1.Lease) (changed bool) {
 	before := main.Annotations[assignmentKey]
 	delete(main.Annotations, assignmentKey)
@@ -74,7 +75,8 @@ func (a assignment) writeTo(main *coordinationv1.Lease) (changed bool) {
 	return main.Annotations[assignmentKey] != before
 }
 
-// toward returns the step from a to the wanted groups that is safe at once.
+// toward returns the next assignment on the way to wanted. A wanted group is left out
+// while it overlaps a draining share.
 func (a assignment) toward(wanted map[string]share) assignment {
 	goal := slices.SortedFunc(maps.Values(wanted), func(a, b share) int { return cmp.Compare(a.String(), b.String()) })
 	var next assignment
@@ -91,7 +93,7 @@ func (a assignment) toward(wanted map[string]share) assignment {
 	return next
 }
 
-// withoutDraining returns those of controllers that no old group may still be running.
+// withoutDraining returns controllers without those that a draining group may still be running.
 func (a assignment) withoutDraining(controllers []string) []string {
 	free := sets.New(controllers...)
 	for _, old := range a.Draining {

@@ -43,10 +43,10 @@ func newClients(fenced *rest.Config, useServiceAccounts bool) (clients, error) {
 	return c, nil
 }
 
-// rootWithoutHealthCheck is for app.CreateControllerContext. That takes a
-// process-wide informer name and then checks /healthz; if the check fails, the
-// name is lost and every later attempt fails too. The supervisor has made the
-// same check already.
+// rootWithoutHealthCheck returns a client builder that skips /healthz, for
+// app.CreateControllerContext. That function takes a process-wide informer name and then
+// checks /healthz. If the check fails, the name is never released and every later
+// attempt fails too. The attempt has already waited for the API server.
 func (c clients) rootWithoutHealthCheck() clientbuilder.ControllerClientBuilder {
 	config := rest.CopyConfig(c.root.ClientConfig)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return healthzSkipper{next} })

@@ -1,14 +1,14 @@
-// Package controllers is the components that run kube-controller-manager's
-// controllers: the main one, and one for each group.
+// Package controllers provides the components that run kube-controller-manager's
+// controllers: the main component, and one for each group.
 //
-// Master makes them from the configuration's controllers section. To run a
-// [Controller] of your own among them, pass it in start.Options.Controllers. To
-// configure them in code instead, pass the result of [New] in
-// start.Options.Components, where it takes the place of the built-in ones.
+// Master makes them from the configuration's controllers section. To run a [Controller]
+// of your own among them, pass it in start.Options.Controllers. To configure them in
+// code instead, pass the result of [New] in start.Options.Components, where it replaces
+// the built-in components.
 //
-// The package assembles the controllers from upstream's exported parts instead of
-// calling app.Run, which drops the transport that carries the fence and does not
-// notice a controller that stops.
+// The package assembles the controllers from upstream's exported functions instead of
+// calling app.Run, which drops the transport that carries the fence and does not notice
+// a controller that stops.
 package controllers
 
 import (

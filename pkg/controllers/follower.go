@@ -28,7 +28,7 @@ type follower struct {
 	disabledInStock bool
 }
 
-// describe adds to `config view` what is not a flag of upstream's.
+// describe returns the group's settings that are not upstream flags, for `config view`.
 func (f follower) describe(origin string) config.Args {
 	return config.Args{
 		{Name: "group", Value: f.own.String(), Origin: origin},
@@ -37,7 +37,7 @@ func (f follower) describe(origin string) config.Args {
 	}
 }
 
-// assigned returns the controllers that the group may run, or else why none.
+// assigned returns the controllers that the group may run, or the reason why it may run none.
 func (f follower) assigned(main *coordinationv1.Lease) (controllers []string, whyNone string) {
 	if holder := ptr.Deref(main.Spec.HolderIdentity, ""); holder != "" && !election.IsMasters(holder) {
 		if f.disabledInStock {
@@ -80,7 +80,7 @@ func (f follower) run(ctx context.Context, attempt builtin.Attempt, set controll
 			return !slices.Equal(now, controllers)
 		}
 		work := func(ctx context.Context, ready func()) error {
-			// Not from the cache: this read must come after winning the Lease.
+			// This read bypasses the cache, because it must be ordered after the Lease was acquired.
 			lease, err := client.CoordinationV1().Leases(f.main.Namespace).Get(ctx, f.main.Lease, metav1.GetOptions{})
 			if err != nil {
 				return err
@@ -136,7 +136,7 @@ func (w watchedLease) run(ctx context.Context) error {
 	return nil
 }
 
-// until returns once the Lease satisfies done. A missing one counts as empty.
+// until returns once the Lease satisfies done. A missing Lease counts as empty.
 func (w watchedLease) until(ctx context.Context, done func(*coordinationv1.Lease) bool) error {
 	cache.WaitFor(ctx, "", w.informer.HasSyncedChecker())
 	for ctx.Err() == nil {

@@ -68,7 +68,7 @@ func withCompanions(controller string) []string {
 	return []string{controller}
 }
 
-// flags are the main component's, with a Lease of the group's own.
+// flags returns the main component's flags, with the group's own Lease and settings.
 func (g group) flags(main config.Args) config.Args {
 	return main.Without("enable-leader-migration", "leader-migration-config").
 		Override(flags.Defaults("leader-elect-resource-name", "master-"+g.name)).

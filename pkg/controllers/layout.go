@@ -16,7 +16,7 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// layout is which controllers this configuration puts under which Lease.
+// layout says which controllers this configuration puts under which Lease.
 type layout struct {
 	flags   config.Args
 	options *options.KubeControllerManagerOptions
@@ -25,7 +25,8 @@ type layout struct {
 	elects bool
 	main   share
 	groups map[string]share
-	// migrated is what a LeaderMigrationConfiguration gives us under its Lease.
+	// migrated holds the controllers that a LeaderMigrationConfiguration runs under the
+	// migration Lease.
 	migrated share
 }
 
@@ -88,7 +89,8 @@ func (l *layout) migrate(registry registry, main clientconfig.Settings, enabled,
 		name, known := registry.canonical(entry.Name)
 		switch {
 		case name != entry.Name:
-			// The stock program would not match it, and would run it under its main Lease.
+			// The stock program would not match the alias, and would run the controller under its
+			// main Lease.
 			refuse("%s is an alias; write %s", entry.Name, name)
 		case !known && entry.Component == us:
 			refuse("there is no controller %q%s", name, suggest.Among(name, registry.names()))
@@ -108,7 +110,7 @@ func (l *layout) migrate(registry registry, main clientconfig.Settings, enabled,
 	return errors.Join(errs...)
 }
 
-// additionalLeases are those that the main component takes besides its own.
+// additionalLeases returns the Leases that the main component acquires besides its own.
 func (l *layout) additionalLeases() []cache.ObjectName {
 	var leases []cache.ObjectName
 	for _, group := range l.groups {

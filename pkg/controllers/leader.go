@@ -55,8 +55,8 @@ func (l leader) work(ctx context.Context, ready func()) error {
 		})
 	}
 	if l.migrated.Lease != "" {
-		// Only with the main Lease, as upstream does: that makes it safe while a
-		// change of its configuration rolls out.
+		// As in upstream, the migration Lease is held only together with the main Lease. That
+		// keeps the rollout of a changed migration configuration safe.
 		migration := l.attempt.AdditionalLease(l.migrated.lease())
 		tasks = append(tasks, func(ctx context.Context) error {
 			return migration.Hold(ctx, func(ctx context.Context) error {
@@ -69,8 +69,8 @@ func (l leader) work(ctx context.Context, ready func()) error {
 	})...)
 }
 
-// drain waits until each old group's Lease has been free, and then publishes the
-// assignment that this configuration wants.
+// drain briefly acquires each old group's Lease, which proves that the group has
+// stopped. It then publishes the assignment that this configuration wants.
 func (l leader) drain(ctx context.Context, old []share) error {
 	held := errors.New("held")
 	for _, group := range old {

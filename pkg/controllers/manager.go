@@ -28,7 +28,7 @@ func (m manager) configureMain() (component.Plan, error) {
 	for _, g := range m.groups {
 		settings = append(settings, config.Arg{Name: "group", Value: l.groups[g.name].String(), Origin: g.origin})
 	}
-	plan := m.plan(l, settings, m.mainUnit(l), func(ctx context.Context, attempt builtin.Attempt, set controllerSet) error {
+	plan := m.plan(l, settings, m.mainSplitPlan(l), func(ctx context.Context, attempt builtin.Attempt, set controllerSet) error {
 		return attempt.Lead(ctx, leader{l, attempt, set}.work)
 	})
 	plan.Builtin.AdditionalLeases = l.additionalLeases()
@@ -41,13 +41,13 @@ func (m manager) configureGroup(g group) (component.Plan, error) {
 		return component.Plan{}, err
 	}
 	f := follower{main: l.main, own: l.groups[g.name], disabledInStock: g.disabledInStock}
-	return m.plan(l, append(g.flags(l.flags), f.describe(g.origin)...), m.groupUnit(l, g), f.run), nil
+	return m.plan(l, append(g.flags(l.flags), f.describe(g.origin)...), m.groupSplitPlan(l, g), f.run), nil
 }
 
-func (m manager) plan(l *layout, settings config.Args, u unit, run func(context.Context, builtin.Attempt, controllerSet) error) component.Plan {
+func (m manager) plan(l *layout, settings config.Args, p splitPlan, run func(context.Context, builtin.Attempt, controllerSet) error) component.Plan {
 	return component.Plan{
-		// The components name each other's Leases, so each must hold exactly the
-		// one that Defaults implies, whatever the process's own defaults are.
+		// The components refer to each other's Leases, so the Lease settings are fixed here from
+		// Options.Defaults. The process's own defaults must not change them.
 		Settings: m.defaults().Only("leader-elect", "leader-elect-resource-namespace").Override(settings),
 		Files:    flags.Files(m.Args),
 		Verify: func(ctx context.Context) error {
@@ -58,7 +58,7 @@ func (m manager) plan(l *layout, settings config.Args, u unit, run func(context.
 			return err
 		},
 		Builtin: builtin.Plan{
-			ConfigureUnit: u.configure, Stock: u.stock,
+			ConfigureUnit: p.configure, Stock: p.stock,
 			Run: func(ctx context.Context, attempt builtin.Attempt) error {
 				cfg, err := complete(ctx, l.options, m.registry.names())
 				if err != nil {

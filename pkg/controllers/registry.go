@@ -15,7 +15,7 @@ import (
 	"github.com/master/master/internal/pki/nodecerts"
 )
 
-// registry answers for upstream's controllers and the added ones that it holds.
+// registry holds the added controllers. Its name lookups also cover upstream's controllers.
 type registry []Controller
 
 func (r registry) validate() error {

@@ -35,8 +35,8 @@ type controllerSet struct {
 	registry registry
 }
 
-// run builds the chosen controllers and runs them until ctx ends. It belongs in a
-// term, because building them creates their service accounts.
+// run builds the chosen controllers and runs them until ctx ends. It must be called
+// during a term, because building the controllers creates their service accounts.
 func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []string, ready func()) error {
 	defer metrics.BeginControllers()()
 	ctx, cancel := context.WithCancel(ctx)
@@ -88,7 +88,7 @@ func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients cli
 
 func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, clients clients) ([]app.Controller, error) {
 	descriptors := app.NewControllerDescriptors()
-	// The exported descriptor of this one has no client.
+	// The token controller is built separately, because its exported descriptor has no client.
 	tokens := descriptors[names.ServiceAccountTokenController]
 	delete(descriptors, names.ServiceAccountTokenController)
 	controllers, err := app.BuildControllers(ctx, shared, descriptors, nil, healthz.NewMutableHealthzHandler())

@@ -31,7 +31,7 @@ func parse(settings config.Args, known []string) (*options.KubeControllerManager
 			return err
 		}
 		opts.SecureServing.BindPort = 0
-		// Upstream insists on building a client. It is never used.
+		// Upstream always builds a client, so it needs a server address. That client is never used.
 		opts.Master = "https://unused.invalid"
 		return opts.Validate(known, app.ControllersDisabledByDefault(), app.ControllerAliases())
 	})

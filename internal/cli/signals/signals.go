@@ -14,7 +14,7 @@ var (
 	Hangup = make(chan os.Signal, 1)
 )
 
-// Catch keeps the signals for Stop and Hangup. Calling it again changes nothing.
+// Catch starts delivering signals to Stop and Hangup. It is idempotent.
 func Catch() {
 	signal.Notify(Stop, os.Interrupt, syscall.SIGTERM)
 	signal.Notify(Hangup, syscall.SIGHUP)

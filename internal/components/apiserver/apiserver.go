@@ -69,7 +69,7 @@ func (s *instance) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Upstream's validation leaves these files to its start-up.
+	// Upstream does not read these files until start-up, so they are checked here.
 	_, err = opts.Authentication.ToAuthenticationConfig()
 	if file := opts.Audit.PolicyFile; err == nil && file != "" {
 		_, err = auditpolicy.LoadPolicyFromFile(file)
@@ -124,7 +124,8 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	}
 	join.addCertificate(opts.SecureServing.SecureServingOptions)
 
-	// The name is unique in the process, so even an attempt that hangs must give it up.
+	// The informer name must be unique in the process, so even an attempt that hangs must
+	// release it.
 	if opts.InformerName, err = cache.NewInformerName("kube-apiserver"); err != nil {
 		return err
 	}
@@ -135,9 +136,9 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join) }), etcd)
 }
 
-// awaitEnd waits for the server, unless it has stopped serving and has no etcd,
-// as after a loss of quorum. Upstream's shutdown would go on trying to delete its
-// leases there, which expire by themselves.
+// awaitEnd waits for the server to return. It stops waiting if the server has drained
+// and etcd is unavailable, as after a loss of quorum. Upstream's shutdown would keep
+// trying to delete its leases, which expire anyway.
 func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 	select {
 	case err := <-ended:

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 )
 
-// etcdProbe checks etcd over a connection of its own, which tells etcd's
-// failures from the API server's.
+// etcdProbe checks etcd over a separate connection, to distinguish failures of etcd from
+// failures of the API server.
 type etcdProbe struct {
 	client *clientv3.Client
 	key    string
@@ -47,7 +47,7 @@ func newEtcdProbe(storage storagebackend.Config) (*etcdProbe, error) {
 }
 
 func (p *etcdProbe) check(ctx context.Context) error {
-	// The raw call fails at once and says why; the client's own would only time out.
+	// The raw gRPC call fails immediately with the cause, whereas client.Get would only time out.
 	kv := etcdserverpb.NewKVClient(p.client.ActiveConnection())
 	if _, err := kv.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(p.key)}, grpc.WaitForReady(false)); err != nil {
 		return fmt.Errorf("etcd does not answer: %s", status.Convert(err).Message())

@@ -22,8 +22,8 @@ import (
 	"github.com/master/master/internal/election"
 )
 
-// termFence refuses writes that are stamped with a superseded term. A client's
-// own fence cannot recall a request that has left it.
+// termFence refuses writes that are stamped with a superseded term. The client-side
+// fence cannot stop a request that has already been sent.
 type termFence struct{ leases cache.SharedIndexInformer }
 
 func newTermFence(self kubernetes.Interface) *termFence {
@@ -37,8 +37,8 @@ func (f *termFence) run(ctx context.Context) error {
 	return nil
 }
 
-// install puts the fence innermost in the handler chain: after any wait in a
-// priority queue, and where a refusal is audited.
+// install puts the fence innermost in the handler chain, so that the check follows any
+// wait in a priority queue and a refusal is audited.
 func (f *termFence) install(cfg *server.Config) {
 	outer := cfg.BuildHandlerChainFunc
 	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
@@ -65,7 +65,7 @@ func (f *termFence) admit(request *http.Request) error {
 	case <-request.Context().Done():
 		return apierrors.NewServiceUnavailable("the API server has not read the Leases yet")
 	}
-	// A sender that was paused may deliver its body long after its headers.
+	// Check again at the end of the body, which a paused sender may deliver long after the headers.
 	request.Body = &recheckedBody{request.Body, func() error { return f.check(stamps) }}
 	return f.check(stamps)
 }
@@ -81,7 +81,7 @@ func (f *termFence) check(stamps []election.Stamp) error {
 	return nil
 }
 
-// recheckedBody fails at its end if check does.
+// recheckedBody calls check at EOF, and fails the read if check fails.
 type recheckedBody struct {
 	io.ReadCloser
 	check func() error

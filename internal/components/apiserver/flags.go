@@ -43,7 +43,7 @@ func (s *instance) flags() config.Args {
 		"enable-bootstrap-token-auth", "true",
 		"allow-privileged", "true",
 		"encryption-provider-config", store.EncryptionConfig(),
-		// Not an address, so that tokens outlive a change of address.
+		// The issuer is a name, so that tokens stay valid when the address changes.
 		"service-account-issuer", "https://kubernetes.default.svc.cluster.local",
 		"service-account-key-file", store.ServiceAccountKey(),
 		"service-account-signing-key-file", store.ServiceAccountKey(),
@@ -68,7 +68,8 @@ func (s *instance) flags() config.Args {
 	}
 	defaults = defaults.Without(s.displacedDefaults()...)
 
-	// Adding a plugin or a key must not take ours away.
+	// A user's admission plugins and service account keys add to the defaults instead of
+	// replacing them.
 	kept := defaults.Only("enable-admission-plugins", "service-account-key-file")
 	return defaults.Override(s.settings()).Override(slices.Concat(keptBeside(kept, s.Args), s.Args))
 }
@@ -85,7 +86,7 @@ func (s *instance) settings() config.Args {
 	if s.usesEmbeddedEtcd() {
 		socket, err := s.Dir.SocketAddress(datastore.SocketName)
 		if err != nil {
-			socket = s.Dir.SocketPath(datastore.SocketName) // this is only shown, since etcd fails for the same reason
+			socket = s.Dir.SocketPath(datastore.SocketName) // only for display, since etcd fails with the same error
 		}
 		return append(settings, flags.Defaults("etcd-servers", "unix://"+socket)...)
 	}
@@ -97,13 +98,13 @@ func (s *instance) settings() config.Args {
 	}, func(arg config.Arg) bool { return arg.Value == "" })...)
 }
 
-// keptBeside returns those of defaults whose flag the user has set too.
+// keptBeside returns the defaults whose flag the user has also set.
 func keptBeside(defaults, user config.Args) config.Args {
 	return slices.DeleteFunc(defaults, func(arg config.Arg) bool { return len(user.Only(arg.Name)) == 0 })
 }
 
-// displacedDefaults names the defaults that upstream refuses beside one of the
-// user's flags.
+// displacedDefaults names the default flags that upstream rejects in combination with
+// the user's flags.
 func (s *instance) displacedDefaults() []string {
 	var names []string
 	for _, arg := range s.Args {

@@ -15,8 +15,8 @@ import (
 // Upstream would wait a minute for a client that sends nothing.
 const drainTime = 1500 * time.Millisecond
 
-// listener is the API server's port. Upstream panics if Accept fails before it
-// has asked to stop, so the port can be taken away without Accept showing it.
+// listener is the API server's listener. Upstream panics if Accept fails before it has
+// begun to shut down, so after sever, Accept blocks until upstream calls Close.
 type listener struct {
 	net.Listener
 	connections *connrotation.ConnectionTracker
@@ -55,7 +55,7 @@ func (l *listener) Close() error {
 	return nil
 }
 
-// sever frees the port for a successor and hangs up on every client.
+// sever frees the port for the next attempt and closes every connection.
 func (l *listener) sever() {
 	l.severed.Store(true)
 	_ = l.Listener.Close() // upstream may have been first

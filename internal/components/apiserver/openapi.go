@@ -18,17 +18,18 @@ const (
 	openAPIV3 = "/openapi/v3"
 )
 
-// lazyOpenAPI has upstream build the OpenAPI documents of the built-in types when
-// a client first asks for them, and not before the server can start.
+// lazyOpenAPI builds the OpenAPI documents of the built-in types on the first request,
+// so that building them does not delay start-up.
 //
-// Clients get them from the aggregator. It fetches version 2 on demand, but polls
-// the index of version 3 every second, and so is shown an empty one until then.
-// The admission of mutating policies asks for version 3 as soon as the server
-// serves, so that one is built while upstream's start-up hooks sleep.
+// Clients get the documents from the aggregator. The aggregator fetches v2 on demand,
+// but polls the v3 index every second, so it is served an empty index until a client
+// asks for v3. Mutating admission policies ask for v3 as soon as the server serves, so
+// v3 is built while upstream's start-up hooks sleep.
 type lazyOpenAPI struct {
 	routes routes.OpenAPI
 	v2, v3 func() http.Handler
-	// wanted is set once version 3 is built, and indexed closed once the aggregator has seen it.
+	// wanted is set once v3 is built. indexed is closed once the aggregator has fetched the
+	// v3 index.
 	wanted    atomic.Bool
 	indexed   chan struct{}
 	indexOnce sync.Once
@@ -37,7 +38,7 @@ type lazyOpenAPI struct {
 func deferOpenAPI(builtin, aggregator *server.Config) *lazyOpenAPI {
 	builtin.SkipOpenAPIInstallation = true
 	l := &lazyOpenAPI{routes: routes.OpenAPI{Config: builtin.OpenAPIConfig, V3Config: builtin.OpenAPIV3Config}, indexed: make(chan struct{})}
-	// Innermost, so that only an authorized request has anything built.
+	// The filter is innermost, so that only an authorized request triggers a build.
 	outer := aggregator.BuildHandlerChainFunc
 	aggregator.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
 		return outer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -56,7 +57,8 @@ func deferOpenAPI(builtin, aggregator *server.Config) *lazyOpenAPI {
 	return l
 }
 
-// attach puts the documents where the server of the built-in types would have.
+// attach registers the OpenAPI paths on the server of the built-in types, as upstream
+// would have.
 func (l *lazyOpenAPI) attach(target server.DelegationTarget) error {
 	builtin, ok := target.(*server.GenericAPIServer)
 	if !ok {
@@ -85,6 +87,6 @@ func (l *lazyOpenAPI) serveV3(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 	l.v3().ServeHTTP(w, request)
-	// The aggregator holds its lock while it polls, so those who wait get this index.
+	// The aggregator holds its lock while it polls, so the requests released here see the new index.
 	l.indexOnce.Do(func() { close(l.indexed) })
 }

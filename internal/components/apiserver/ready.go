@@ -18,7 +18,7 @@ import (
 
 var failedCheck = regexp.MustCompile(`(?m)^\[-\](\S+)`)
 
-// reportReady waits for the server to be ready, and has it watched from then on.
+// reportReady waits for the server to be ready, sets its health check and reports Running.
 func reportReady(ctx context.Context, attempt *supervisor.Attempt, self kubernetes.Interface) error {
 	err := wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		return checkHealth(ctx, self, "/readyz") == nil, nil
@@ -43,8 +43,9 @@ func checkHealth(ctx context.Context, self kubernetes.Interface, path string) er
 	return err
 }
 
-// grantKubeletAccess keeps trying rather than fail the attempt: a refused write,
-// as at the datastore's quota, must not cost the reads.
+// grantKubeletAccess lets the API server call kubelets. It retries instead of failing
+// the attempt, so that reads are still served while writes are refused, as at etcd's
+// quota.
 func grantKubeletAccess(ctx context.Context, loopback *rest.Config) error {
 	grant := rbac.Grant{Name: "kubelet-client", User: kubeletClient, ClusterRole: "system:kubelet-api-admin"}
 	return wait.PollUntilContextCancel(ctx, 5*time.Second, true, func(ctx context.Context) (bool, error) {

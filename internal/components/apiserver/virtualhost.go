@@ -8,9 +8,9 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 )
 
-// virtualHost is a service of master's own on the API server's port, for clients
-// that ask for its name in TLS. So it needs no further port, and works whatever
-// the API server's certificate and authentication. A nil one adds nothing.
+// virtualHost serves one of master's own handlers on the API server's port, selected by
+// SNI. It needs no extra port, and does not depend on the API server's certificate or
+// authentication. The methods of a nil virtualHost do nothing.
 type virtualHost struct {
 	name string
 	// certFile holds its certificate and key.
@@ -18,7 +18,8 @@ type virtualHost struct {
 	handler  http.Handler
 }
 
-// addCertificate does not use the flag, whose syntax has no room for every path.
+// addCertificate sets the option directly, because the syntax of --tls-sni-cert-key
+// cannot express every path.
 func (v *virtualHost) addCertificate(serving *options.SecureServingOptions) {
 	if v != nil {
 		serving.SNICertKeys = append(serving.SNICertKeys, cliflag.NamedCertKey{Names: []string{v.name}, CertFile: v.certFile, KeyFile: v.certFile})

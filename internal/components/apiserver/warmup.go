@@ -14,8 +14,8 @@ import (
 // caches never fill.
 const maxWarmUp = 10 * time.Second
 
-// holdUntilAuthorizing makes requests wait while a starting server has not read
-// its RBAC. It would answer them all with Forbidden, which clients believe.
+// holdUntilAuthorizing delays requests until the RBAC informers have synced. The server
+// would otherwise answer Forbidden, which clients treat as final.
 func holdUntilAuthorizing(cfg *server.Config, rbac rbacinformers.Interface) {
 	caches := []cache.DoneChecker{
 		rbac.Roles().Informer().HasSyncedChecker(), rbac.RoleBindings().Informer().HasSyncedChecker(),
@@ -25,7 +25,7 @@ func holdUntilAuthorizing(cfg *server.Config, rbac rbacinformers.Interface) {
 	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
 		next, giveUpAt := inner(api, cfg), time.Now().Add(maxWarmUp)
 		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			// The caches are filled by the server's requests to itself.
+			// Loopback requests are exempt, because the informers use them to sync.
 			if time.Now().Before(giveUpAt) && request.TLS != nil && request.TLS.ServerName != server.LoopbackClientServerNameOverride {
 				ctx, cancel := context.WithDeadline(request.Context(), giveUpAt)
 				cache.WaitFor(ctx, "", caches...)

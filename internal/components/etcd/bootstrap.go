@@ -15,9 +15,11 @@ import (
 	"github.com/master/master/internal/storage/membership"
 )
 
-// etcd's first start is not atomic. Stopped after it has made its log and before
-// it has written its own membership there, it never elects a leader again. So a
-// marker stands until it is first ready, and while it does there is no data to lose.
+// bootstrapMarker returns the path of a file that exists until etcd is first ready.
+//
+// etcd's first start is not atomic. If etcd stops after creating its WAL and before
+// recording its own membership there, it never elects a leader again. While the marker
+// exists, there is no data to lose and the start can be redone.
 func (s *server) bootstrapMarker() string { return filepath.Join(s.Dir.Etcd(), "bootstrapping") }
 
 // beginBootstrap marks a datastore that is about to be created, and discards
@@ -33,7 +35,7 @@ func (s *server) beginBootstrap() error {
 	case metadata.HasDatastore:
 		return s.checkDataIsThere()
 	case metadata.Membership.Clustered:
-		return nil // the leader remembers what a joining member has received, so that must stay
+		return nil // the leader remembers what a joining member has received, so its data must be kept
 	}
 	if _, err := os.Stat(s.bootstrapMarker()); err == nil {
 		return os.RemoveAll(etcddir.ToMemberDir(s.Dir.Etcd()))
@@ -44,7 +46,8 @@ func (s *server) beginBootstrap() error {
 	return atomicfile.Write(s.bootstrapMarker(), []byte("etcd has not finished its first start; its data here will be discarded.\n"))
 }
 
-// checkDataIsThere keeps etcd from beginning an empty cluster in place of a lost one.
+// checkDataIsThere fails if the database or the WAL is missing, so that etcd does not
+// replace a lost cluster with an empty one.
 func (s *server) checkDataIsThere() error {
 	missing := etcddir.ToBackendFileName(s.Dir.Etcd())
 	if database, err := os.Stat(missing); err == nil && database.Size() > 0 {
@@ -55,7 +58,8 @@ func (s *server) checkDataIsThere() error {
 	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; put it back, or stop master and run `master snapshot restore`", missing)
 }
 
-// endBootstrap must be durable before the first write is accepted.
+// endBootstrap removes the marker. The removal must be durable before the first write is
+// accepted.
 func (s *server) endBootstrap() error {
 	if err := os.Remove(s.bootstrapMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -21,7 +21,7 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// reserved holds the prefixes of the flags that are master's to set, with the reason.
+// reserved holds the prefixes of the flags that only master may set, with the reason.
 var reserved = []struct {
 	prefixes []string
 	why      string
@@ -46,7 +46,7 @@ func (s *server) flags() config.Args {
 		"data-dir", s.Dir.Etcd(),
 		"heartbeat-interval", heartbeat,
 		"election-timeout", election,
-		// Lets the API server's watch cache serve consistent reads promptly.
+		// This lets the API server's watch cache serve consistent reads promptly.
 		"watch-progress-notify-interval", "5s",
 	).Override(s.Args)
 }
@@ -84,11 +84,11 @@ func (s *server) configure(log *zap.Logger, socket string) (*embed.Config, error
 	cfg.ListenClientUrls = append(cfg.ListenClientUrls, own)
 	cfg.ListenPeerUrls, cfg.AdvertisePeerUrls = nil, []url.URL{datastore.SinglePeerURL}
 	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
-	if place := s.membership(); place.Clustered {
-		s.configurePeer(cfg, place)
+	if member := s.membership(); member.Clustered {
+		s.configurePeer(cfg, member)
 	}
-	// A panic in this goroutine would be contained, and leave the database locked
-	// by an etcd that cannot be closed.
+	// Make etcd's panics fatal. A recovered panic would leave the database locked by an etcd
+	// that cannot be closed.
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.WithPanicHook(zapcore.WriteThenFatal)))
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("etcd's flags: %w", err)

@@ -31,7 +31,7 @@ import (
 // Name is the component's name.
 const Name = "etcd"
 
-// handOverTimeout bounds the wait for another member to take the lead at a stop.
+// handOverTimeout bounds the leadership transfer when etcd stops.
 const handOverTimeout = time.Second
 
 // Options configure the embedded etcd.
@@ -72,7 +72,8 @@ func (s *server) run(ctx context.Context, attempt *supervisor.Attempt, host comp
 	if err := attempt.Await(ctx, s.databaseIsFree); err != nil {
 		return err
 	}
-	// From here on the lock is our own, and no excuse for a hang.
+	// Clear the dependency probe. From here on this attempt holds the database lock, so the
+	// probe would always fail and suspend the timeouts.
 	if err := attempt.Await(ctx, nil); err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (s *server) run(ctx context.Context, attempt *supervisor.Attempt, host comp
 	cfg.ServiceRegister = clients.add
 	server, err := embed.StartEtcd(cfg)
 	if err != nil && s.membership().InitialCluster != "" {
-		return fmt.Errorf("joining the cluster: %w; if its place there has expired, start with a new join file", err)
+		return fmt.Errorf("joining the cluster: %w; if the cluster has dropped this unfinished join, start with a new join file", err)
 	} else if err != nil {
 		return fmt.Errorf("starting etcd in %s: %w", s.Dir.Etcd(), err)
 	}
@@ -114,7 +115,7 @@ func (s *server) awaitFailure(ctx context.Context, server *embed.Etcd) (err erro
 	case err = <-server.Err():
 	case <-server.Server.StoppingNotify():
 	}
-	// A stop before it was ready makes its listeners fail too.
+	// If etcd stops before it is ready, its listeners fail too. Report the stop, which is the cause.
 	select {
 	case <-server.Server.StoppingNotify():
 		return s.stoppedByItself()
@@ -136,7 +137,8 @@ func (s *server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, s
 		return err
 	}
 	attempt.SetHealthCheck(func(ctx context.Context) error {
-		// A serializable read needs no quorum, which a restart would not bring back.
+		// The read is serializable so that it needs no quorum. A restart would not restore a
+		// lost quorum.
 		_, err := server.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte("health"), Serializable: true})
 		return err
 	})
@@ -144,15 +146,16 @@ func (s *server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, s
 	return nil
 }
 
-// stop cuts short the handover of a leader whose successor is stopping too.
+// stop stops etcd. It limits the leadership transfer, which stalls if the next leader is
+// stopping too.
 func stop(server *etcdserver.EtcdServer) {
 	hardStop := time.AfterFunc(handOverTimeout, server.HardStop)
 	defer hardStop.Stop()
 	server.Stop()
 }
 
-// databaseIsFree fails while another holds the database's lock, be it a program
-// or an earlier attempt that is slow to stop. etcd would block on it for ever.
+// databaseIsFree fails while another program, or an earlier attempt that is slow to
+// stop, holds the database's lock. etcd would block on that lock forever.
 func (s *server) databaseIsFree(context.Context) error {
 	path := etcddir.ToBackendFileName(s.Dir.Etcd())
 	database, err := os.Open(path)
@@ -163,7 +166,7 @@ func (s *server) databaseIsFree(context.Context) error {
 	}
 	defer database.Close()
 	if err := syscall.Flock(int(database.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return fmt.Errorf("%s is locked by another user of it: %w", path, err)
+		return fmt.Errorf("%s is locked by another program, or by an earlier etcd that is still stopping: %w", path, err)
 	}
 	return nil
 }

@@ -16,23 +16,24 @@ import (
 	"github.com/master/master/internal/supervisor"
 )
 
-func (s *server) configurePeer(cfg *embed.Config, place datadir.Membership) {
+func (s *server) configurePeer(cfg *embed.Config, member datadir.Membership) {
 	cfg.ListenPeerUrls = []url.URL{{Scheme: "https", Host: s.Peer.Listen.String()}}
 	cfg.AdvertisePeerUrls = []url.URL{{Scheme: "https", Host: s.Peer.Advertise.String()}}
 	cfg.PeerTLSInfo = membership.PeerTLS(pki.Store(s.Dir.PKI()))
-	// A member that has lost its data must fail, and not found a cluster of its own.
+	// A member that has lost its data must fail instead of bootstrapping a new cluster.
 	cfg.ClusterState, cfg.InitialCluster = embed.ClusterStateFlagExisting, cfg.InitialClusterFromName(cfg.Name)
-	if place.InitialCluster != "" {
-		cfg.InitialCluster = place.InitialCluster
+	if member.InitialCluster != "" {
+		cfg.InitialCluster = member.InitialCluster
 	}
 }
 
 func (s *server) membership() datadir.Membership {
-	metadata, _ := s.Dir.ReadMetadata() // the start reports what is wrong with it
+	metadata, _ := s.Dir.ReadMetadata() // beginBootstrap reports unreadable metadata
 	return metadata.Membership
 }
 
-// awaitPromotion keeps the API server from a learner, which serves no writes.
+// awaitPromotion waits until this member is no longer a learner. A learner serves no
+// writes, so the API server must not use it.
 func (s *server) awaitPromotion(ctx context.Context, attempt *supervisor.Attempt, server *etcdserver.EtcdServer) error {
 	if s.membership().InitialCluster == "" {
 		return nil
@@ -48,7 +49,8 @@ func (s *server) awaitPromotion(ctx context.Context, attempt *supervisor.Attempt
 	return s.Dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.Membership.InitialCluster = "" })
 }
 
-// stoppedByItself records a removal, which is the one reason for which etcd does.
+// stoppedByItself returns the error for an etcd that stopped without being asked to. A
+// clustered member does so only when it has been removed, so the removal is recorded.
 func (s *server) stoppedByItself() error {
 	if !s.membership().Clustered {
 		return errors.New("etcd stopped by itself")

@@ -22,14 +22,15 @@ import (
 
 const (
 	spaceInterval = time.Second
-	// worthDefragmenting is the least waste for which requests are held up.
+	// worthDefragmenting is the least unused space that justifies a defragmentation, which
+	// blocks requests.
 	worthDefragmenting datadir.Bytes = 64 << 20
 	largestWrite       datadir.Bytes = 2 << 20
 	// Members defragment in turns of this length, so that the others keep serving.
 	defragmentTurn = 5 * time.Minute
 )
 
-// usage is how much room a member has.
+// usage describes a member's database size and free disk space.
 type usage struct {
 	size, inUse, quota datadir.Bytes
 	free, minFree      datadir.Bytes
@@ -39,7 +40,7 @@ type usage struct {
 // a second copy of what is in use.
 func (u usage) needed() datadir.Bytes { return u.minFree + u.inUse }
 
-// nearQuota and roomAgain have margins, so that writes do not stop and start at a limit.
+// nearQuota and roomAgain have margins, so that the alarm does not flap at a limit.
 func (u usage) nearQuota() bool {
 	return u.quota > 0 && u.size >= u.quota-max(u.quota/20, min(largestWrite, u.quota/2))
 }
@@ -54,9 +55,9 @@ func (u usage) fragmented() bool {
 	return u.size-u.inUse > max(least, u.inUse)
 }
 
-// spaceManager defragments one member, and raises and clears its NOSPACE alarm.
-// Under that alarm etcd serves reads and deletions, and refuses other writes.
-// Routine compaction is the API server's, which needs writes for it.
+// spaceManager defragments one member, and raises and clears its NOSPACE alarm. Under
+// that alarm etcd serves reads and deletions, and refuses other writes. The API server
+// does the routine compaction, but cannot do so while writes are refused.
 type spaceManager struct {
 	server  *etcdserver.EtcdServer
 	dir     datadir.Dir
@@ -64,7 +65,7 @@ type spaceManager struct {
 
 	// reclaimed is the revision at which all possible space was last reclaimed.
 	reclaimed int64
-	// These keep either kind of work, which holds up requests, to a small share of the time.
+	// Reclaiming and defragmenting block requests, so these times limit how often each runs.
 	reclaimAfter, defragmentAfter time.Time
 }
 
@@ -97,7 +98,7 @@ func (m *spaceManager) measure() (usage, error) {
 	return u, err
 }
 
-// reconcile returns what the operator should know.
+// reconcile checks the space once, and returns any problem to report to the operator.
 func (m *spaceManager) reconcile(ctx context.Context) error {
 	u, err := m.measure()
 	if err != nil {
@@ -121,7 +122,8 @@ func (m *spaceManager) reconcile(ctx context.Context) error {
 	return m.othersAlarms(ctx)
 }
 
-// removePartialDefragmentation frees what a killed process has left, which etcd does not.
+// removePartialDefragmentation deletes the temporary files of an interrupted
+// defragmentation, which etcd leaves behind.
 func removePartialDefragmentation(dir datadir.Dir) {
 	snap := etcddir.ToSnapDir(dir.Etcd())
 	files, _ := os.ReadDir(snap) // etcd reports a bad directory
@@ -138,7 +140,7 @@ func (m *spaceManager) hasTurn() bool {
 	return len(members) > 0 && members[turn%int64(len(members))].ID == m.server.MemberID()
 }
 
-// makeRoom gives up all history if need be, and clears the alarm once it can.
+// makeRoom compacts all history if necessary, and clears the alarm once there is enough space.
 func (m *spaceManager) makeRoom(ctx context.Context, u usage) error {
 	if !u.roomAgain() {
 		if err := m.reclaim(ctx, u); err != nil {
@@ -181,8 +183,8 @@ func (m *spaceManager) explain(u usage) error {
 		"make room for etcd.minFreeSpace (%s) and a second copy of the database (%s)", m.dir, u.minFree, u.inUse)
 }
 
-// othersAlarms clears those of members that are gone, as after a restore, and
-// reports the rest.
+// othersAlarms clears the alarms of members that no longer exist, as after a restore,
+// and reports the remaining alarms.
 func (m *spaceManager) othersAlarms(ctx context.Context) error {
 	var errs []error
 	for _, alarm := range m.server.Alarms() {

@@ -1,9 +1,8 @@
-// Package pacing keeps one client's burst of writes from crowding out the rest of
-// the process.
+// Package pacing keeps one client's burst of writes from crowding out the rest of the process.
 //
-// A ReplicaSet sends 500 creations at once. Between programs the kernel shares
-// the cores fairly, but goroutines wait in line, so each outside request and each
-// Lease renewal would queue behind all 500, many times over.
+// The ReplicaSet controller sends up to 500 creations concurrently. The kernel shares
+// the cores fairly between processes, but goroutines wait in one queue, so each external
+// request and each Lease renewal would repeatedly wait behind all 500.
 package pacing
 
 import (
@@ -19,15 +18,15 @@ import (
 
 const (
 	writesPerCore = 16
-	// A write that takes longer than this is waiting, as for a webhook, and gives
-	// up its place. So nothing that is slow can hold up the writes behind it.
+	// A write that takes longer than longestTurn is assumed to be blocked, for example on a
+	// webhook. It releases its slot so that it cannot delay other writes.
 	longestTurn = 250 * time.Millisecond
-	// maxWaitingEvents bounds their memory. Further ones count as ordinary writes.
+	// maxWaitingEvents bounds the memory of queued Events. Further Events count as ordinary writes.
 	maxWaitingEvents = 4000
 )
 
-// Wrap is a rest.Config's WrapTransport. Each transport that it makes sends a few
-// writes at a time, and Events one at a time, so that they trail the real work.
+// Wrap is a rest.Config's WrapTransport. The transport limits concurrent writes, and
+// sends Events one at a time so that they do not compete with other writes.
 func Wrap(next http.RoundTripper) http.RoundTripper {
 	return &transport{next: next, writes: make(chan struct{}, writesPerCore*runtime.GOMAXPROCS(0)), events: make(chan struct{}, 1)}
 }

@@ -24,7 +24,7 @@ func (a *attempt) AdditionalLease(name cache.ObjectName) builtin.AdditionalLease
 	return additionalLease{attempt: a, name: name, fence: a.newFence()}
 }
 
-// additionalGrant lets the user of a component's own grant hold another Lease.
+// additionalGrant allows the component's user to hold an additional Lease.
 func additionalGrant(own rbac.Grant, lease cache.ObjectName) rbac.Grant {
 	return rbac.Grant{Name: own.Name + "." + lease.Name, User: own.User, Lease: lease}
 }
@@ -42,7 +42,8 @@ func (l additionalLease) Hold(ctx context.Context, work func(context.Context) er
 	return l.attempt.elect(ctx, settings, l.fence, electionLogger{klog.FromContext(ctx).WithValues("lease", l.name.String())}, work)
 }
 
-// electionLogger only logs, because a component's state follows its own Lease.
+// electionLogger observes an additional Lease. It only logs, because a component's state
+// depends on its own Lease alone.
 type electionLogger struct{ log klog.Logger }
 
 func (e electionLogger) Unreachable(err error)      { e.log.Error(err, "Cannot reach an additional Lease") }

@@ -23,7 +23,7 @@ import (
 type attempt struct {
 	*supervisor.Attempt
 	host components.Host
-	// grant is named for the component.
+	// grant has the same name as the component.
 	grant    rbac.Grant
 	unfenced *rest.Config
 	lease    componentconfig.LeaderElectionConfiguration
@@ -85,7 +85,7 @@ func (a *attempt) behind(fences ...*election.Fence) *rest.Config {
 
 func (a *attempt) Lead(ctx context.Context, work func(ctx context.Context, ready func()) error) error {
 	return a.elect(ctx, a.lease, a.fence, reporter{a}, func(term context.Context) error {
-		// The supervisor must learn at once that the term has ended, because work may never return.
+		// The supervisor must learn immediately that the term has ended, because work may never return.
 		defer context.AfterFunc(term, func() { a.Fail(classify(context.Cause(term))) })()
 		return work(term, a.Running)
 	})
@@ -94,8 +94,8 @@ func (a *attempt) Lead(ctx context.Context, work func(ctx context.Context, ready
 func (a *attempt) elect(ctx context.Context, lease componentconfig.LeaderElectionConfiguration, fence *election.Fence,
 	observer election.Observer, work func(context.Context) error,
 ) error {
-	// With a connection and a rate limiter of its own, a renewal never queues
-	// behind the component's work.
+	// The Lease client has its own connection and no rate limit, so a renewal never queues
+	// behind the component's other requests.
 	dialer := connrotation.NewDialer((&net.Dialer{KeepAlive: 30 * time.Second}).DialContext)
 	defer dialer.CloseAll()
 	client := rest.CopyConfig(a.unfenced)

@@ -26,7 +26,7 @@ type Options struct {
 	Kubeconfig string
 }
 
-// New returns a component that runs the declared one under its Lease.
+// New returns a component that runs declared under its Lease.
 func New(declared component.Component, o Options) components.Component {
 	user := cmp.Or(declared.User, "system:master:"+declared.Name)
 	return components.Component{Name: declared.Name, User: user, Configure: func() (components.Plan, error) {

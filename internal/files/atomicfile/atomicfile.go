@@ -1,5 +1,5 @@
-// Package atomicfile writes files so that a crash or a concurrent reader sees
-// the old content or the new, never a part.
+// Package atomicfile writes files so that a crash or a concurrent reader sees the old
+// content or the new, never a partial write.
 package atomicfile
 
 import (

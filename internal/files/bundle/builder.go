@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 )
 
-// Builder gathers files that refer to each other by their place in Dir.
+// Builder collects files that refer to each other by their paths in Dir.
 type Builder struct {
 	Dir   string
 	Files Files
-	// copies holds the place of each file that was copied, by its source.
+	// copies maps the source path of each copied file to its path in Dir.
 	copies map[string]string
 }
 
@@ -19,7 +19,7 @@ func NewBuilder(dir string) *Builder {
 	return &Builder{Dir: dir, Files: Files{}, copies: map[string]string{}}
 }
 
-// Add adds a file, and returns its place. A name that is taken gets a number.
+// Add adds a file and returns its path. If the name is taken, it is prefixed with a number.
 func (b *Builder) Add(name string, content []byte) (path string) {
 	free := name
 	for i := 2; b.Files[free] != nil; i++ {
@@ -29,7 +29,7 @@ func (b *Builder) Add(name string, content []byte) (path string) {
 	return filepath.Join(b.Dir, free)
 }
 
-// Copy adds a copy of a file on this host, once, and returns its place.
+// Copy adds a copy of a local file, at most once, and returns the path of the copy.
 func (b *Builder) Copy(source string) (path string, err error) {
 	if b.copies[source] == "" {
 		content, err := os.ReadFile(source)

@@ -18,8 +18,8 @@ type Files map[string][]byte
 // Names lists the files in order.
 func (f Files) Names() []string { return slices.Sorted(maps.Keys(f)) }
 
-// CheckEmpty refuses a directory that has anything in it. Call it before issuing
-// credentials that Write would then have nowhere to put.
+// CheckEmpty fails if dir is not empty. Call it before issuing credentials, so that none
+// are issued for a Write that would fail.
 func CheckEmpty(dir string) error {
 	entries, err := os.ReadDir(dir)
 	switch {
@@ -33,8 +33,8 @@ func CheckEmpty(dir string) error {
 	return nil
 }
 
-// Write creates the files in dir, for their owner alone, since they hold keys.
-// It overwrites nothing, and after an error leaves none of them behind.
+// Write creates the files in dir, readable only by their owner because they hold keys.
+// It overwrites nothing, and removes the files that it created if it fails.
 func (f Files) Write(dir string) (err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

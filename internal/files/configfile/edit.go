@@ -7,8 +7,9 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// Edit calls edit for each setting of type T in cfg, such as every config.Path.
-// It copies the lists on its way, so cfg may be a shallow copy of one in use.
+// Edit calls edit for each setting of type T in cfg, such as every config.Path. It
+// clones the slices that it visits, so cfg may be a shallow copy of a configuration in
+// use.
 func Edit[T any](cfg *config.Config, edit func(*T) error) error {
 	return visit(reflect.ValueOf(cfg).Elem(), edit)
 }

@@ -54,7 +54,7 @@ func encode(value, usual reflect.Value) (*yaml.Node, error) {
 		}
 		return node, nil
 	case value.Kind() == reflect.String && strings.Contains(value.String(), "\n"):
-		// The library would choose a block, and it gets some of those wrong.
+		// The library would choose a block scalar, and it encodes some block scalars incorrectly.
 		return &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: value.String()}, nil
 	default:
 		return node, node.Encode(value.Interface())

@@ -7,7 +7,7 @@ import (
 )
 
 // Origins says where a field of the configuration was set, as [config.Config.Origin]
-// does. A component gets it beside its own section, in place of the whole
+// does. A component receives Origins and its own section instead of the whole
 // configuration. A nil Origins treats every field as a default.
 type Origins func(field string) string
 

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// Longer input is no typing slip, and comparing it would be slow.
+// maxLength bounds the names that are compared. Longer input is not a typo, and
+// comparing it would be slow.
 const maxLength = 100
 
 // Among returns a clause to append to an error about name: the nearest valid

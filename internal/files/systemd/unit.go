@@ -12,12 +12,12 @@ import (
 // Unit is a service that is started at boot and restarted whenever it ends.
 type Unit struct {
 	Description string
-	// After names the units that it wants started first, beside the network.
+	// After names the units to start first, in addition to network-online.target.
 	After []string
 	// Command is the program and its arguments, unquoted.
 	Command []string
-	// Service holds further lines of the [Service] section. One with a user's path
-	// must come from PathSetting.
+	// Service holds further lines of the [Service] section. Use PathSetting for a line that
+	// contains a user's path.
 	Service []string
 }
 
@@ -49,8 +49,8 @@ func (u Unit) Render() ([]byte, error) {
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@+=:,./*-]+$`)
 
-// PathSetting is a line such as ReadWritePaths=, where systemd knows no escapes
-// but a backslash before the character itself.
+// PathSetting returns a line such as ReadWritePaths=PATH. Such settings do not support
+// C-style escapes; a backslash only quotes the next character.
 func PathSetting(name, path string) (string, error) {
 	if strings.ContainsFunc(path, unicode.IsControl) || !utf8.ValidString(path) {
 		return "", fmt.Errorf("a systemd unit cannot name the path %q; use one without control characters", path)

@@ -16,8 +16,8 @@ import (
 	"github.com/master/master/internal/files/suggest"
 )
 
-// Shape is a format of another project's, whose own decoder names no lines and
-// stops at the first mistake.
+// Shape describes another project's file format, whose own decoder reports no line
+// numbers and stops at the first error.
 type Shape struct {
 	APIVersion, Kind string
 	// Type has the format's JSON tags.
@@ -63,7 +63,7 @@ func documentJSON(root *yaml.Node, path string) ([]byte, error) {
 	return data, nil
 }
 
-// toJSON gives values the types that Kubernetes would, for which `yes` is true.
+// toJSON converts node by Kubernetes' YAML rules, under which `yes` is true.
 func toJSON(node *yaml.Node) ([]byte, error) {
 	text, err := yaml.Marshal(node)
 	if err != nil {

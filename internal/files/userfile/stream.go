@@ -21,7 +21,8 @@ var (
 	separator   = regexp.MustCompile(`(?m)^---(\s|$)`)
 	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	parserError = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
-	// anchorName is what the parser quotes of a password that begins with a star.
+	// anchorName matches the name that the parser quotes in an error. It is removed because
+	// it may be a password that begins with "*".
 	anchorName = regexp.MustCompile(`anchor '.*'`)
 )
 
@@ -40,7 +41,7 @@ func ReadStream(path string) (documents []Document, mistakes []error) {
 	if err != nil {
 		return nil, []error{err}
 	}
-	// YAML lacks some of JSON's escapes.
+	// JSON bypasses the YAML parser, which lacks some of JSON's escapes.
 	if json.Valid(raw) {
 		return []Document{{Line: 1, JSON: raw}}, nil
 	}
@@ -66,7 +67,7 @@ func parsePart(part []byte) (Document, error) {
 	} else if err != nil {
 		return Document{}, err
 	}
-	// The converter below would stop at the end of the first value, and say nothing.
+	// Check for trailing content, which YAMLToJSON would silently ignore.
 	if err := decoder.Decode(new(yaml.Node)); err != nil && !errors.Is(err, io.EOF) {
 		return Document{}, err
 	}
@@ -83,13 +84,14 @@ func parsePart(part []byte) (Document, error) {
 	}
 	converted, err := kubeyaml.YAMLToJSON(part)
 	if err != nil {
-		// Its own message would quote the value.
+		// The converter's error is dropped because it would quote the value, which may be secret.
 		return Document{}, fmt.Errorf("line %d: this document has a key or value that JSON cannot hold; is it an unfilled {{ template }}?", content.Line)
 	}
 	return Document{content.Line, converted}, nil
 }
 
-// locate turns a line within a part into a place in the file.
+// locate prefixes a parser error with FILE:LINE. linesBefore is the number of lines that
+// precede the parsed text.
 func locate(err error, path string, linesBefore int) error {
 	match := parserError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1]) // the parser names no line for the first

@@ -1,5 +1,5 @@
-// Package userfile reads the YAML and JSON files that people write, however
-// their editor saved them, and refuses those too large to be meant.
+// Package userfile reads user-written YAML and JSON files, whichever editor saved them,
+// and rejects implausibly large files.
 package userfile
 
 import (
@@ -77,8 +77,8 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 
 var tabIndent = regexp.MustCompile(`(?m)^ *\t+\S`)
 
-// likelyCause names what copying and pasting leaves in a file that will not parse.
-// The parser speaks only of tokens, and none of these shows in an editor.
+// likelyCause returns a hint about common copy-and-paste damage in a file that does not
+// parse. The parser reports only tokens, and the damage is easy to miss in an editor.
 func likelyCause(text []byte) string {
 	switch {
 	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):

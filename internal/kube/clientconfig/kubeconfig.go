@@ -16,7 +16,7 @@ func LoadKubeconfig(path string) (*rest.Config, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	// Not the deferred loader, which falls back to a pod's credentials unasked.
+	// The deferred loader is avoided because it silently falls back to in-cluster credentials.
 	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
 	if err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 
 // Settings are a component's client and Lease, resolved from every source.
 type Settings struct {
-	// Args are all of the component's settings, weakest first.
+	// Args are all of the component's settings, lowest precedence first.
 	Args       config.Args
 	Connection componentconfig.ClientConnectionConfiguration
 	Election   componentconfig.LeaderElectionConfiguration
@@ -34,7 +34,7 @@ type Settings struct {
 // Defaults returns the settings of a component that nothing configures.
 func Defaults(component string) config.Args {
 	return flags.Defaults(
-		// The API server's priority and fairness protects it better than a low limit here.
+		// API Priority and Fairness protects the server better than a low client-side limit.
 		"kube-api-qps", "500",
 		"kube-api-burst", "1000",
 		"kube-api-content-type", runtime.ContentTypeProtobuf,
@@ -62,7 +62,8 @@ func (s *Settings) flagSet() *pflag.FlagSet {
 // FlagNames lists the flags that master applies on a component's behalf.
 func FlagNames() []string { return flags.Names(new(Settings).flagSet()) }
 
-// Resolve lays a component's own settings over the top-level ones and our defaults.
+// Resolve merges the defaults, the top-level settings and the component's own settings,
+// in rising precedence.
 func Resolve(component string, topLevel, own config.Args) (Settings, error) {
 	s := Settings{Args: Defaults(component).Override(topLevel).Override(own)}
 	if err := flags.Set(s.flagSet(), s.Args.Only(FlagNames()...)); err != nil {

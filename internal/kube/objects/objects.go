@@ -35,7 +35,7 @@ type Ref struct {
 	Name       string `json:"name"`
 }
 
-// RefTo returns the name of object.
+// RefTo returns a reference to object.
 func RefTo(object *unstructured.Unstructured) Ref {
 	return Ref{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()}
 }
@@ -77,7 +77,7 @@ func (c *Client) Get(ctx context.Context, ref Ref) (*unstructured.Unstructured, 
 	return resource.Get(ctx, ref.Name, metav1.GetOptions{})
 }
 
-// Apply makes the fields of object the manager's, by server-side apply, and
+// Apply applies object server-side as the given field manager, forcing conflicts, and
 // returns the result. An unknown field is an error.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
 	resource, err := c.resource(ctx, RefTo(object))
@@ -146,7 +146,7 @@ func (c *Client) kindsOf(version schema.GroupVersion) (names []string) {
 
 func (c *Client) discover(ctx context.Context, version schema.GroupVersion) error {
 	if version.Group == "" && version.Version != "v1" {
-		return nil // it would name the list of a group's versions
+		return nil // the core group has only v1
 	}
 	list, err := c.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
 	if apierrors.IsNotFound(err) {

@@ -41,8 +41,8 @@ func (g Grant) Objects() []Object {
 		create := Rule(coordinationv1.GroupName, "leases", "create")
 		hold := Rule(coordinationv1.GroupName, "leases", "get", "watch", "update")
 		hold.ResourceNames = []string{g.Lease.Name}
-		// Named for the Lease too, so that units that disagree about it during a
-		// change do not take each other's rights away.
+		// The role's name includes the Lease, so that processes configured with different Leases
+		// during a change do not overwrite each other's role.
 		objects = append(objects, g.role(g.Lease.Namespace, name+":"+g.Lease.Name, create, hold)...)
 		objects = append(objects, g.flowSchema())
 	}

@@ -1,5 +1,5 @@
-// Package rbac grants an identity its rights in the cluster: its RBAC, and
-// the priority level that keeps a busy API server from costing it its Lease.
+// Package rbac grants a user its RBAC permissions, and a FlowSchema that lets the user
+// renew its Lease while the API server is busy.
 package rbac
 
 import (
@@ -24,16 +24,16 @@ import (
 
 // Grant is the rights of one user.
 type Grant struct {
-	// Name tells this grant's objects from others': they are named "master:NAME".
+	// Name identifies the grant's objects, which are named "master:NAME".
 	Name string
 	User string
-	// Rules hold in the whole cluster.
+	// Rules apply cluster-wide.
 	Rules []rbacv1.PolicyRule
 	// ClusterRole names an existing role to grant instead of Rules.
 	ClusterRole string
-	// NamespaceRules hold in one namespace each.
+	// NamespaceRules are keyed by the namespace in which they apply.
 	NamespaceRules map[string][]rbacv1.PolicyRule
-	// Lease is the one that the user may hold, if any.
+	// Lease names the Lease that the user may hold, if any.
 	Lease cache.ObjectName
 }
 
@@ -65,8 +65,9 @@ func (g Grant) Apply(ctx context.Context, admin *rest.Config) error {
 	return g.awaitEffect(ctx, admin)
 }
 
-// awaitEffect waits briefly for the authorizer's cache, which trails a write.
-// Another authorizer may deny for good; the user's own requests will show that.
+// awaitEffect waits briefly for the authorizer's cache to see the grant. A timeout is
+// ignored: another authorizer may always deny, and the user's own requests will report
+// that.
 func (g Grant) awaitEffect(ctx context.Context, admin *rest.Config) error {
 	client, err := kubernetes.NewForConfig(admin)
 	if err != nil {

@@ -67,7 +67,7 @@ func (q Queue) next(ctx context.Context, sync func(context.Context, cache.Object
 		q.Forget(name)
 		return true
 	}
-	// These two only mean that the cache was behind.
+	// Conflict and AlreadyExists only mean that the cache was stale.
 	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 		klog.FromContext(ctx).Error(err, "Will retry", "object", name)
 	}

@@ -1,6 +1,6 @@
-// Package claim takes what a process holds for its whole life, which is the data
-// directory and the ports, and prepares the directory. A failure here stops the
-// start, because no retry would mend it.
+// Package claim acquires the data directory and the ports, which a process holds for its
+// whole life, and prepares the directory. A failure here stops the start, because a
+// retry would not fix it.
 package claim
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/master/master/internal/wiring"
 )
 
-// Options describe the process that claims.
+// Options configure Take.
 type Options struct {
 	Spec *wiring.Spec
 	Log  *slog.Logger

@@ -14,16 +14,16 @@ import (
 	"github.com/master/master/internal/wiring"
 )
 
-// joinIfAsked joins a cluster if asked to, and refuses a start that does
-// not fit the directory's place in one.
+// joinIfAsked joins a cluster if a join file is configured. It refuses a start that
+// conflicts with the directory's recorded membership.
 func (o Options) joinIfAsked(ctx context.Context, lock *datadir.Lock) error {
 	spec := o.Spec
 	metadata, err := spec.Dir.ReadMetadata()
 	if err != nil {
 		return err
 	}
-	file, place := string(spec.Config.Etcd.JoinFile), metadata.Membership
-	if (file != "" || place.Clustered && spec.RunsEtcd()) && !spec.CanCluster() {
+	file, member := string(spec.Config.Etcd.JoinFile), metadata.Membership
+	if (file != "" || member.Clustered && spec.RunsEtcd()) && !spec.CanCluster() {
 		return wiring.Invalid(membership.ErrCannotCluster)
 	}
 	if file != "" {
@@ -35,27 +35,28 @@ func (o Options) joinIfAsked(ctx context.Context, lock *datadir.Lock) error {
 			return o.join(ctx, lock, invitation)
 		}
 	}
-	if place.Removed && spec.HoldsData() {
+	if member.Removed && spec.HoldsData() {
 		return membership.ErrRemoved
 	}
 	return nil
 }
 
-// readInvitation lets --join stay in a unit file after it has done its work.
+// readInvitation reads the join file, and reports whether a join is needed. A file that
+// has already been used is ignored, so --join can stay in a unit file.
 func (o Options) readInvitation(file string, metadata datadir.Metadata) (invitation membership.Invitation, wanted bool, err error) {
-	spec, place := o.Spec, metadata.Membership
+	spec, member := o.Spec, metadata.Membership
 	invitation, err = membership.ReadInvitation(file)
 	ownCA, _ := os.ReadFile(spec.PKI().CACert(pki.EtcdCA)) // Provision reports a missing one
 	switch {
 	case !metadata.HasClusterKeys && !spec.Dir.HasEtcdData():
 		return invitation, true, err
-	case place.Invitation != "" && (err != nil || invitation.ID() == place.Invitation):
+	case member.Invitation != "" && (err != nil || invitation.ID() == member.Invitation):
 		return invitation, false, nil
 	case err != nil:
 		return invitation, false, err
-	case place.Removed || place.InitialCluster != "":
+	case member.Removed || member.InitialCluster != "":
 		return invitation, true, nil
-	case place.Clustered && bytes.Equal(ownCA, invitation.CAData):
+	case member.Clustered && bytes.Equal(ownCA, invitation.CAData):
 		o.Log.Warn("The join file is not used, since this master is a member already; to join afresh, use an empty data directory")
 		return invitation, false, nil
 	default:

@@ -30,7 +30,8 @@ func CheckPeerPort(ctx context.Context, spec *wiring.Spec) error {
 	return checkPort(ctx, spec.Peer.Listen.Addr().String(), int(spec.Peer.Listen.Port()), "--peer-port")
 }
 
-// checkPort is for a port that each attempt of a component opens by itself.
+// checkPort fails if a port cannot be opened. It closes the port again, because each
+// attempt of the component opens the port itself.
 func checkPort(ctx context.Context, address string, port int, setting string) error {
 	probe, err := Listen(ctx, address, port, setting)
 	if err == nil {

@@ -9,9 +9,9 @@ import (
 	"github.com/master/master/internal/upstream/version"
 )
 
-// prepareUpgrade refuses data that this version cannot run, and saves data that
-// it will upgrade. That is done before the new etcd has opened it, so that the
-// old binary can read the snapshot.
+// prepareUpgrade refuses data that this version cannot run, and takes a snapshot of data
+// that it will upgrade. It runs before the new etcd opens the data, so that the old
+// binary can read the snapshot.
 func (o Options) prepareUpgrade(ctx context.Context) error {
 	spec := o.Spec
 	metadata, err := spec.Dir.ReadMetadata()

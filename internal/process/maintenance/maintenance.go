@@ -1,5 +1,5 @@
-// Package maintenance keeps a running process's certificates, snapshots and etcd
-// members in order. It connects the packages that do that work to the process.
+// Package maintenance runs a process's background work: certificate renewal, snapshots
+// and etcd membership. It connects the packages that do that work to the process.
 package maintenance
 
 import (
@@ -29,7 +29,7 @@ type Maintenance struct {
 	state *state.State
 }
 
-// New returns work that has not been started.
+// New returns the background work of a process. Run starts it.
 func New(s *state.State) *Maintenance {
 	m := &Maintenance{state: s}
 	m.Snapshots = &snapshot.Scheduler{

@@ -14,13 +14,14 @@ import (
 
 const (
 	sampleInterval = 2 * time.Second
-	// busyRate is in bytes allocated in a sample. An idle master allocates a tenth of it.
+	// busyRate is the number of bytes allocated per sample at which the process counts as
+	// busy. An idle master allocates a tenth of that.
 	busyRate = 16 << 20
-	// After this many samples below that rate, the work is taken to be over.
+	// After quietSamples samples below busyRate, the process counts as idle.
 	quietSamples = 3
 
-	// How far the heap may grow beyond what is live. Collections are rare while
-	// idle, so a small share costs little then.
+	// These are the GOGC values while busy and while idle. Collections are rare while idle,
+	// so a low value costs little then.
 	busyPercent, idlePercent = 70, 15
 )
 

@@ -58,7 +58,7 @@ func (l *stateLogger) observe(event supervisor.Event) {
 	}
 }
 
-// fail relies on the log to summarise repeats of the same error.
+// fail logs a failed attempt. The log itself summarises repeats of the same error.
 func (h *history) fail(log *slog.Logger, event supervisor.Event) {
 	status := event.Status
 	if status.LastError != h.lastError {
@@ -79,7 +79,7 @@ func (h *history) enter(log *slog.Logger, status supervisor.Status) {
 	if lease := status.Lease; lease != nil && status.State.Ready() {
 		log = log.With("lease", lease.Namespace+"/"+lease.Name, "holder", lease.Holder)
 	}
-	// The steps of a retry that keeps failing the same way are no news.
+	// State changes during the retries of a failing component are logged only at debug level.
 	if h.failures > 0 && !status.State.Ready() && status.State != supervisor.Stopped {
 		log.Debug(string(status.State))
 		return

@@ -13,9 +13,9 @@ import (
 
 const stockPortRetry = time.Second
 
-// stockPort is a component's own port for health and metrics. It is open only
-// while the process has the component, so that on a split it passes to the new
-// unit or the stock program, which may be on this host.
+// stockPort is a component's own port for health and metrics. It is open only while this
+// process runs the component, so that after a split the new unit or the stock program
+// can open it on the same host.
 type stockPort struct {
 	state     *state.State
 	server    *statusport.Server
@@ -68,8 +68,8 @@ func (s stockPort) serve(ctx context.Context) error {
 		})
 }
 
-// await waits until the process has the component, or has it no longer, and
-// reports whether that came before ctx ended.
+// await waits until the component's presence in the process equals present. It returns
+// false if ctx ends first.
 func (s stockPort) await(ctx context.Context, present bool) bool {
 	return s.state.Supervisor.Await(ctx, func(statuses []supervisor.Status) bool {
 		_, found := supervisor.Find(statuses, s.component)

@@ -57,7 +57,7 @@ func (r Reloader) Run(ctx context.Context, requests <-chan os.Signal) error {
 	}
 }
 
-// reload makes every check before its first change.
+// reload applies the new configuration. It makes all checks before it changes anything.
 func (r Reloader) reload(ctx context.Context) error {
 	next, err := r.Resolve()
 	if err != nil {
@@ -82,7 +82,7 @@ func (r Reloader) reload(ctx context.Context) error {
 	return r.State.Supervisor.Apply(next.Components.Supervised(r.Host))
 }
 
-// needRestart names the changed settings that the process took for its whole life.
+// needRestart names the changed settings that only a restart of the process can apply.
 func needRestart(running, next *wiring.Spec) []string {
 	a, b := running.Config, next.Config
 	var changed []string

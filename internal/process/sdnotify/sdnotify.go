@@ -17,9 +17,9 @@ type Notifier struct {
 	watchdog time.Duration
 }
 
-// TakeNotifier takes the notification socket out of the environment, where
-// upstream's API server would find it and report READY before it is. That is
-// also why go-systemd's own sender, which looks there, is of no use.
+// TakeNotifier removes NOTIFY_SOCKET from the environment, where upstream's API server
+// would find it and report READY too early. go-systemd's sender reads the same variable,
+// so it cannot be used either.
 func TakeNotifier() Notifier {
 	watchdog, _ := daemon.SdWatchdogEnabled(true) // a malformed value means none
 	n := Notifier{socket: os.Getenv("NOTIFY_SOCKET"), watchdog: watchdog}
@@ -30,7 +30,7 @@ func TakeNotifier() Notifier {
 // Ready reports that the service has started.
 func (n Notifier) Ready() { n.send(daemon.SdNotifyReady) }
 
-// Stopping reports that it has begun to stop.
+// Stopping reports that the service has begun to stop.
 func (n Notifier) Stopping() { n.send(daemon.SdNotifyStopping) }
 
 // Status sets the line that `systemctl status` shows.
@@ -49,7 +49,7 @@ func (n Notifier) FeedWatchdog(ctx context.Context, alive func()) {
 	}
 }
 
-// send drops a message that cannot be delivered; systemd acts on the silence.
+// send ignores delivery errors, because systemd's own timeouts handle a missing message.
 func (n Notifier) send(state string) {
 	if n.socket == "" {
 		return

@@ -1,4 +1,4 @@
-// Package state holds what the parts of a running process share.
+// Package state holds the state that the subpackages of process share.
 package state
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/master/master/internal/wiring"
 )
 
-// State is shared by the parts of one process.
+// State is the shared state of one running process.
 type State struct {
 	Log        *slog.Logger
 	Problems   *problems.List

@@ -39,7 +39,8 @@ func (d Dir) Lock() (*Lock, error) {
 	return &Lock{dir: d, file: file}, nil
 }
 
-// LockAsOwner is Lock for a command that leaves files which the master must read.
+// LockAsOwner is like Lock, but fails unless the caller owns the directory. It is for
+// commands that write files which master must read later.
 func (d Dir) LockAsOwner() (*Lock, error) {
 	if info, err := os.Stat(string(d)); err == nil {
 		if owner := int(info.Sys().(*syscall.Stat_t).Uid); owner != os.Geteuid() {

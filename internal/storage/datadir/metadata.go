@@ -17,29 +17,31 @@ import (
 // Format is the version of the directory's layout that this binary writes.
 const Format = 1
 
-// Metadata is the directory's record of itself.
+// Metadata is the content of the directory's master.json.
 type Metadata struct {
 	Format int `json:"format"`
-	// ID tells this directory from a restored copy of it, whose snapshots are not its own.
+	// ID distinguishes this directory from a restored copy, so that each prunes only its own
+	// snapshots.
 	ID string `json:"id,omitempty"`
 	// KubernetesVersion is the version that last ran here.
 	KubernetesVersion string `json:"kubernetesVersion"`
 	// EtcdMember is chosen once, so that it survives a change of hostname.
 	EtcdMember string `json:"etcdMember,omitempty"`
-	// HasClusterKeys is set once the CAs and keys are made. From then on data
-	// depends on them, and a missing one must not be replaced.
+	// HasClusterKeys is set once the CAs and keys are created. From then on data depends on
+	// them, so a missing key must not be regenerated.
 	HasClusterKeys bool `json:"hasClusterKeys,omitempty"`
-	// HasDatastore is set once etcd has been ready. From then on a missing one is
-	// a fault, and no reason to begin an empty cluster.
+	// HasDatastore is set once etcd has been ready. From then on a missing datastore is an
+	// error, and must not be replaced by an empty one.
 	HasDatastore bool `json:"hasDatastore,omitempty"`
-	// ExternalEtcd is set while the cluster's data is in another's etcd, so that any here is stale.
+	// ExternalEtcd is set while the cluster uses an external etcd, which makes any local
+	// etcd data stale.
 	ExternalEtcd bool `json:"externalEtcd,omitempty"`
 	// Endpoint is the cluster's URL as last configured, for commands that make
 	// files for other hosts.
 	Endpoint string `json:"endpoint,omitempty"`
-	// Kubeconfig is the one last given with --kubeconfig, for `master kubectl`.
+	// Kubeconfig is the path last given with --kubeconfig, for `master kubectl`.
 	Kubeconfig string `json:"kubeconfig,omitempty"`
-	// Snapshots is the directory of snapshots, if another than the default was configured.
+	// Snapshots is the configured snapshot directory, or empty for the default.
 	Snapshots string `json:"snapshots,omitempty"`
 	// ConfigFiles are the files and directories that the last configuration referred to.
 	ConfigFiles []string `json:"configFiles,omitempty"`
@@ -47,21 +49,22 @@ type Metadata struct {
 	Membership Membership `json:"membership,omitzero"`
 }
 
-// Membership is a master's place among others.
+// Membership is a master's state in a cluster of several masters.
 type Membership struct {
 	// Clustered is set while its etcd listens for other members.
 	Clustered bool `json:"clustered,omitempty"`
 	// Peers are the other voting members' URLs, as last seen.
 	Peers []string `json:"peers,omitempty"`
-	// Invitation identifies the one with which it joined.
+	// Invitation is the ID of the invitation with which this master joined.
 	Invitation string `json:"invitation,omitempty"`
 	// InitialCluster is etcd's flag of that name, from the join until the promotion.
 	InitialCluster string `json:"initialCluster,omitempty"`
-	// Removed is set once the cluster has put it out.
+	// Removed is set once this member has been removed from the cluster.
 	Removed bool `json:"removed,omitempty"`
 }
 
-// updating serialises changes of the record. Between processes the directory's lock does.
+// updating serialises metadata updates within the process. The directory's lock excludes
+// other processes.
 var updating sync.Mutex
 
 func (d Dir) metadataFile() string { return d.join("master.json") }
@@ -90,8 +93,8 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 // HasEtcdData reports whether etcd has ever started here.
 func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), "member")) }
 
-// CheckRecorded refuses a datastore whose record is lost: its version and its
-// place among other masters would be a guess.
+// CheckRecorded fails if the directory has etcd data but no metadata, because the data's
+// version and membership would be unknown.
 func (d Dir) CheckRecorded() error {
 	if d.HasEtcdData() && !exists(d.metadataFile()) {
 		return fmt.Errorf("%s is missing beside the cluster's data; put it back, or run `master snapshot restore`", d.metadataFile())
@@ -99,7 +102,8 @@ func (d Dir) CheckRecorded() error {
 	return nil
 }
 
-// UpdateMetadata changes the record, or makes it. The caller must hold the directory's lock.
+// UpdateMetadata changes the metadata, creating it if necessary. The caller must hold
+// the directory's lock.
 func (d Dir) UpdateMetadata(change func(*Metadata)) error {
 	updating.Lock()
 	defer updating.Unlock()

@@ -8,7 +8,8 @@ import (
 	"github.com/master/master/internal/files/atomicfile"
 )
 
-// More than one, because a process may die before it has taken its Leases back.
+// maxPredecessors is how many earlier processes are remembered. One is not enough,
+// because a process may die before it has taken over its predecessor's Leases.
 const maxPredecessors = 16
 
 // processRecord is what a process leaves for the next one in its directory.
@@ -19,10 +20,10 @@ type processRecord struct {
 	SoleDatastore bool `json:"soleDatastore"`
 }
 
-// RecordProcess records the calling process, and returns the IDs of the earlier ones
-// that provably cannot write to its cluster: those that held this very lock, and
-// those whose datastore was this directory's single-member etcd, as ours is.
-// Nothing else in a directory is proof, since it may be a copy.
+// RecordProcess records the calling process, and returns the IDs of earlier processes
+// that provably cannot write to its cluster. Such a process either held this same lock
+// or, like the caller, used this directory's single-member etcd. A record alone is not
+// proof, because the directory may be a copy.
 func (l *Lock) RecordProcess(id string, soleDatastore bool) (dead []string, err error) {
 	path := filepath.Join(l.dir.Run(), "processes.json")
 	var earlier, kept []processRecord

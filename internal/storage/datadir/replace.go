@@ -12,27 +12,28 @@ import (
 	"github.com/master/master/internal/files/atomicfile"
 )
 
-// A replacement is built in stagingName, and takes effect when that is renamed
-// to committedName. Whoever next holds the lock discards the one and completes
-// the other, so an interruption leaves the old cluster or the new.
+// A replacement is built in stagingName, and is committed by renaming that directory to
+// committedName. The next holder of the lock discards a staged replacement and completes
+// a committed one, so an interruption leaves either the old cluster or the new.
 const (
 	stagingName   = "replacement.partial"
 	committedName = "replacement"
 )
 
-// rename is where tests interrupt a replacement.
+// rename is a variable so that tests can interrupt a replacement.
 var rename = os.Rename
 
-// derived are made again by the next start, and would not fit new keys.
+// derived lists the paths that the next start regenerates. Their contents would not
+// match new keys.
 func (d Dir) derived() []string { return []string{d.AdminKubeconfig(), d.join("kubeconfigs")} }
 
-// state is all that makes up the cluster in a directory.
+// state lists the paths that make up the cluster in a directory.
 func (d Dir) state() []string {
 	return []string{d.metadataFile(), d.LastConfig(), d.Etcd(), d.PKI(), d.Restored()}
 }
 
-// Replace swaps the directory's cluster for the one that fill puts in an empty
-// directory. It returns where the old one is kept, if there was one.
+// Replace replaces the directory's cluster with the one that fill writes to an empty
+// directory. It returns the path to which the old cluster was moved, if there was one.
 func (l *Lock) Replace(fill func(Dir) error) (displaced string, err error) {
 	if _, err := l.FinishReplacement(); err != nil {
 		return "", err
@@ -67,7 +68,7 @@ func (d Dir) checkMovable() error {
 		return err
 	}
 	for _, path := range []string{d.Etcd(), d.PKI(), d.Restored()} {
-		// A link could be moved, but then the new data would silently be on the wrong disk.
+		// A symlink could be renamed, but then the new data would silently be on the wrong disk.
 		if syscall.Stat(path, &part) == nil && part.Dev != own.Dev {
 			return fmt.Errorf("%s is on another disk and cannot be moved aside; unmount it or remove the link, or use an empty --data-dir", path)
 		}
@@ -86,7 +87,7 @@ func (l *Lock) FinishReplacement() (displaced string, err error) {
 	if !exists(string(incoming)) {
 		return "", nil
 	}
-	// Until this mark is made, whatever is in place is the old cluster's.
+	// Until this marker exists, the files in the data directory belong to the old cluster.
 	cleared := incoming.join("cleared")
 	if !exists(cleared) {
 		if displaced, err = d.displace(incoming.join("outgoing")); err != nil {
@@ -101,7 +102,8 @@ func (l *Lock) FinishReplacement() (displaced string, err error) {
 			return "", err
 		}
 	}
-	// Renamed first, so that a half-deleted one is never taken for a fresh one.
+	// Rename before deleting, so that a half-deleted directory is never mistaken for a
+	// committed replacement.
 	if err := move(string(incoming), d.join(stagingName)); err != nil {
 		return "", err
 	}

@@ -42,7 +42,7 @@ func Copy(ctx context.Context, dir datadir.Dir, out io.Writer) error {
 		return err
 	}
 	defer database.Close()
-	// While we have this lock, an etcd that starts waits for it.
+	// An etcd that starts during the copy waits for this lock.
 	if syscall.Flock(int(database.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
 		_, err = io.Copy(out, database)
 		return err
@@ -63,9 +63,10 @@ func streamDatabase(ctx context.Context, dir datadir.Dir, out io.Writer) error {
 		return err
 	}
 	if err := read(answerTimeout, clientv3.WithSerializable()); err != nil {
-		return fmt.Errorf("etcd does not answer (%w); see `master status`, or stop the master and save its data as it lies", err)
+		return fmt.Errorf("etcd does not answer (%w); see `master status`, or stop the master and save the snapshot while it is stopped", err)
 	}
-	// This brings a follower up to date. Without a quorum, what it has is the best there is.
+	// A linearizable read brings a follower up to date. It fails without a quorum, and then
+	// the local data is the best available.
 	_ = read(quorumTimeout)
 	response, err := client.SnapshotWithVersion(ctx)
 	if err != nil {
@@ -83,25 +84,25 @@ func Check(file string) (revision int64, err error) {
 	return status.Revision, err
 }
 
-// Restore makes a copy with the given revision the datastore of a single
-// member, in a directory that has none.
+// Restore creates a single-member datastore in dir from a database copy at the given
+// revision. dir must not have a datastore.
 func Restore(file string, revision int64, dir datadir.Dir, member string) (err error) {
 	defer containPanic(&err)
 	return snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
 		SnapshotPath: file, OutputDataDir: dir.Etcd(), Name: member,
 		PeerURLs: []string{SinglePeerURL.String()}, InitialCluster: member + "=" + SinglePeerURL.String(),
-		// A new cluster ID, so that a member of the old cluster cannot mix with this one.
+		// A random token gives a new cluster ID, so that members of the old cluster cannot connect.
 		InitialClusterToken: rand.Text(),
-		// A copy of a stopped etcd has no hash of etcd's own; the archive has one.
+		// A copy of a stopped etcd lacks etcd's trailing hash. The archive has its own checksum.
 		SkipHashCheck: true,
-		// Clients may have seen revisions that the snapshot lacks, an earlier
-		// restore's among them. The clock in microseconds is past them all.
+		// Clients may have seen revisions that the snapshot lacks, including those after an
+		// earlier restore. The current time in microseconds is greater than all of them.
 		RevisionBump:  uint64(max(minRevisionBump, time.Now().UnixMicro()-revision)),
 		MarkCompacted: true,
 	})
 }
 
-// containPanic turns the way in which etcd reports a damaged database into an error.
+// containPanic turns a panic, which is how etcd reports a damaged database, into an error.
 func containPanic(err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("%v", value)

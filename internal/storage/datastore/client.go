@@ -23,8 +23,8 @@ var SinglePeerURL = url.URL{Scheme: "https", Host: "127.0.0.1:0"}
 
 // Dial returns a client of a directory's etcd. It connects on first use.
 //
-// Do not call its Status: in the moment between a member's removal and its stop,
-// etcd answers that with a panic.
+// Do not call the client's Status method: etcd panics on that request between a member's
+// removal and its shutdown.
 func Dial(dir datadir.Dir) (*clientv3.Client, error) {
 	socket, err := dir.SocketAddress(SocketName)
 	if err != nil {

@@ -24,7 +24,7 @@ import (
 
 var errUninvited = errors.New("the join file has been used, has expired, or is from before that master's last start; make another with `master member invite`")
 
-// differences are cluster-wide settings on which a newcomer disagrees, one a line.
+// differences lists the cluster-wide settings on which a joining master disagrees, one per line.
 type differences string
 
 func (d differences) Error() string { return string(d) }
@@ -56,11 +56,12 @@ func (m *Manager) isInvited(id string) bool {
 	return time.Now().Before(m.invitations[id])
 }
 
-// ServeHTTP answers a newcomer. It reads nothing from one that has no invitation.
+// ServeHTTP handles a join request. It does not read the body unless the request has a
+// valid invitation.
 func (m *Manager) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	id := tokenID(strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer "))
 	if request.Method != http.MethodPost || request.URL.Path != joinPath || !m.isInvited(id) {
-		// A stranger keeps no connection, as with the API server's own refusals.
+		// Close the connection of an unauthenticated client, as the API server does.
 		w.Header().Set("Connection", "close")
 		http.Error(w, errUninvited.Error(), http.StatusUnauthorized)
 		return
@@ -74,7 +75,7 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	switch {
 	case err == nil:
 		m.Log.Info("Gave the cluster's keys to a joining master", "member", answer.Name, "from", request.RemoteAddr)
-		_ = json.NewEncoder(w).Encode(answer) // if the newcomer has gone, its place expires
+		_ = json.NewEncoder(w).Encode(answer) // if the client has gone, Reconcile removes its learner
 	case errors.As(err, new(retryable)):
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	case errors.As(err, new(differences)):
@@ -84,7 +85,7 @@ func (m *Manager) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-// admit uses the invitation up only if it succeeds.
+// admit adds the joining master as a learner. The invitation is consumed only on success.
 func (m *Manager) admit(ctx context.Context, invitation string, joiner JoinRequest) (JoinResponse, error) {
 	if err := checkJoinRequest(m.Local(), joiner); err != nil {
 		return JoinResponse{}, err
@@ -169,7 +170,7 @@ func (m *Manager) addLearner(ctx context.Context, joiner JoinRequest) (JoinRespo
 		case member.Self:
 			err = m.publishAddress(ctx, cluster, member)
 		case sameAddress && member.Learner && !member.Reachable:
-			_, err = cluster.client.MemberRemove(ctx, member.id) // its own earlier try
+			_, err = cluster.client.MemberRemove(ctx, member.id) // left by an earlier try of the same master
 		case sameAddress:
 			return JoinResponse{}, fmt.Errorf("the member %s has the address %s; if this replaces it, first run `master member remove %[1]s`", member, member.PeerURL)
 		case member.Learner:
@@ -193,11 +194,12 @@ func (m *Manager) addLearner(ctx context.Context, joiner JoinRequest) (JoinRespo
 	return JoinResponse{Name: name, InitialCluster: strings.Join(initial, ",")}, nil
 }
 
-// freeName tells apart masters whose hosts have one name.
-func freeName(wish string, members Members) string {
-	name := wish
+// freeName returns a member name that is not in use, since several hosts may have the
+// same hostname.
+func freeName(preferred string, members Members) string {
+	name := preferred
 	for n := 2; slices.ContainsFunc(members, func(m Member) bool { return m.Name == name }); n++ {
-		name = fmt.Sprintf("%s-%d", wish, n)
+		name = fmt.Sprintf("%s-%d", preferred, n)
 	}
 	return name
 }

@@ -30,9 +30,9 @@ const (
 
 // Member is one master of a cluster.
 type Member struct {
-	// ID is etcd's, in hexadecimal.
+	// ID is the etcd member ID, in hexadecimal.
 	ID string `json:"id"`
-	// Name is empty until a newcomer has started.
+	// Name is empty until a joining member has started.
 	Name string `json:"name"`
 	// PeerURL is empty for a single master.
 	PeerURL   string `json:"peerURL"`
@@ -75,16 +75,17 @@ type Cluster struct {
 	client *clientv3.Client
 }
 
-// Connect does not wait for etcd. Close the result.
+// Connect returns a client of the directory's etcd without waiting for a connection. The
+// caller must close it.
 func Connect(dir datadir.Dir) (*Cluster, error) {
 	client, err := datastore.Dial(dir)
 	return &Cluster{dir, client}, err
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (c *Cluster) Close() { _ = c.client.Close() }
 
-// Members asks each one whether it is there. It works without a quorum.
+// Members lists the members and probes whether each is reachable. It works without a quorum.
 func (c *Cluster) Members(ctx context.Context) (Members, error) {
 	return c.members(ctx, clientv3.WithSerializable())
 }
@@ -136,8 +137,8 @@ func answers(ctx context.Context, dir datadir.Dir, peerURL string) bool {
 	return response.StatusCode == http.StatusOK
 }
 
-// Remove puts out the member with a name or an ID, unless that would cost the
-// cluster its quorum. It returns those that remain.
+// Remove removes the member with the given name or ID, unless that would break the
+// quorum. It returns the remaining members.
 func (c *Cluster) Remove(ctx context.Context, nameOrID string) (remaining Members, err error) {
 	members, err := c.Members(ctx)
 	if err != nil {
@@ -170,16 +171,17 @@ func (c *Cluster) Remove(ctx context.Context, nameOrID string) (remaining Member
 	return remaining, nil
 }
 
-// CheckLost refuses the recovery of a stopped master whose cluster may yet have a quorum.
-func CheckLost(ctx context.Context, dir datadir.Dir, place datadir.Membership) error {
-	if place.InitialCluster != "" {
+// CheckLost fails if the cluster of a stopped master may still have a quorum, in which
+// case the master must not be recovered.
+func CheckLost(ctx context.Context, dir datadir.Dir, recorded datadir.Membership) error {
+	if recorded.InitialCluster != "" {
 		return errors.New("this master never finished joining, so it lacks some of the data; recover another")
 	}
 	// With a missing or expired certificate, every peer would seem to be gone.
 	if _, err := pki.Store(dir.PKI()).Ensure(PeerLeaf()); err != nil {
 		return err
 	}
-	peers := place.Peers
+	peers := recorded.Peers
 	alive := slices.DeleteFunc(slices.Clone(peers), func(peerURL string) bool { return !answers(ctx, dir, peerURL) })
 	if len(alive) > 0 && len(alive)+1 > (len(peers)+1)/2 {
 		return fmt.Errorf("the master at %s still answers, so the quorum is not lost; "+

@@ -1,9 +1,8 @@
-// Package membership makes one cluster of several masters, on etcd's own
-// clustering.
+// Package membership makes one cluster of several masters, using etcd's clustering.
 //
-//	invite    a member hands out a token, and the CA that proves who it is
-//	join      the newcomer trades the token for the keys and a place as a learner
-//	promote   any member makes it a voter once it has caught up, or drops it
+//	invite    a member issues a token, with the CA that authenticates the member
+//	join      the new master exchanges the token for the keys and is added as a learner
+//	promote   any member promotes the learner once it has caught up, or removes it
 package membership
 
 import (
@@ -20,10 +19,12 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// ServerName is the name, in TLS alone, under which a member answers those who join.
+// ServerName is the TLS server name under which a member serves join requests. It is not
+// looked up in DNS.
 const ServerName = "master-join"
 
-// MaxValidity bounds the life of an invitation, which is worth all of the cluster's keys.
+// MaxValidity bounds the lifetime of an invitation, which gives access to all of the
+// cluster's keys.
 const MaxValidity = 24 * time.Hour
 
 const invitationKind = "Invitation"
@@ -32,9 +33,9 @@ const invitationKind = "Invitation"
 type Invitation struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
-	// Server is the member that made it, and the only one that honours it.
+	// Server is the URL of the master that issued the invitation. No other master accepts it.
 	Server string `json:"server"`
-	// CAData pins the one authority that may vouch for that member.
+	// CAData is the only CA that is trusted to authenticate Server.
 	CAData  []byte    `json:"certificateAuthorityData"`
 	Token   string    `json:"token"`
 	Expires time.Time `json:"expires"`
@@ -52,7 +53,7 @@ func ReadInvitation(path string) (Invitation, error) {
 		return Invitation{}, err
 	}
 	var i Invitation
-	// The parser's own error could quote the token.
+	// The parser's error is dropped because it could quote the token.
 	whole := yaml.UnmarshalStrict(text, &i) == nil && i.APIVersion == config.APIVersion && i.Kind == invitationKind && i.Token != ""
 	if server, err := url.Parse(i.Server); !whole || err != nil || server.Scheme != "https" || i.authority() == nil {
 		return Invitation{}, fmt.Errorf("%s is not a whole join file; make one with `master member invite`", path)

@@ -23,31 +23,32 @@ const (
 	maxMessage    = 1 << 20
 )
 
-// JoinRequest is what a newcomer says of itself.
+// JoinRequest describes a master that asks to join.
 type JoinRequest struct {
-	// Name is the one that it would like.
+	// Name is the preferred member name.
 	Name     string            `json:"name"`
 	PeerURL  string            `json:"peerURL"`
 	Settings map[string]string `json:"settings"`
 }
 
-// JoinResponse is what it needs to start.
+// JoinResponse holds what the joining master needs to start.
 type JoinResponse struct {
 	Name           string    `json:"name"`
 	InitialCluster string    `json:"initialCluster"`
 	Roots          pki.Roots `json:"roots"`
 }
 
-// ErrSettingsDiffer matches the error of a join that the newcomer's configuration prevents.
+// ErrSettingsDiffer matches the error of a join that fails because of the joining
+// master's configuration.
 var ErrSettingsDiffer = errors.New("this master's settings differ from the cluster's")
 
-// retryable is a refusal that will pass.
+// retryable marks a temporary failure.
 type retryable struct{ error }
 
-// Join redeems an invitation. While the member is unreachable or busy it tells
-// waiting why and tries again, until the invitation expires.
+// Join redeems an invitation. While the inviting master is unreachable or busy, Join
+// calls waiting with the reason and retries, until the invitation expires.
 func Join(ctx context.Context, invitation Invitation, joiner JoinRequest, waiting func(error)) (JoinResponse, error) {
-	// No proxy: etcd's members must reach each other directly as well.
+	// The transport uses no proxy, because etcd members must reach each other directly anyway.
 	transport := &http.Transport{
 		TLSClientConfig:     &tls.Config{RootCAs: invitation.authority(), ServerName: ServerName},
 		TLSHandshakeTimeout: 10 * time.Second, DisableKeepAlives: true,

@@ -18,35 +18,35 @@ import (
 
 const reconcileInterval = 2 * time.Second
 
-// Local is what a master's configuration says of it.
+// Local describes this master, according to its configuration.
 type Local struct {
-	// ServerURL is its own API server.
+	// ServerURL is the URL of this master's API server.
 	ServerURL string
 	PeerURL   string
-	// Settings returns those on which masters must agree.
+	// Settings returns the settings on which masters must agree.
 	Settings func() map[string]string
 }
 
-// Manager is a running master's part in the membership: it invites and admits
-// newcomers, and tends the members.
+// Manager manages etcd membership for a running master. It issues invitations, admits
+// joining masters and reconciles the members.
 type Manager struct {
 	Dir   datadir.Dir
 	Log   *slog.Logger
 	Local func() Local
 	// BeforeOpeningPeerPort runs before a single master admits another.
 	BeforeOpeningPeerPort func(context.Context) error
-	// RestartEtcd returns once etcd has followed a change of the directory's metadata.
+	// RestartEtcd restarts etcd to apply a change of the directory's metadata, and waits for it.
 	RestartEtcd func(context.Context) error
 	// LearnerTimeout is how long a learner may be unreachable before it is removed.
 	LearnerTimeout time.Duration
 
 	// changing is held while the membership is read and acted on.
 	changing sync.Mutex
-	// absentSince holds the learners that do not answer.
+	// absentSince records when each unreachable learner was first found unreachable.
 	absentSince map[uint64]time.Time
 
 	mu sync.Mutex
-	// invitations holds their expiry by ID. They end with the process.
+	// invitations maps invitation IDs to their expiry. Invitations do not survive a restart.
 	invitations map[string]time.Time
 }
 
@@ -76,7 +76,7 @@ func (m *Manager) Run(ctx context.Context, etcdRunning func() bool, report func(
 	return err
 }
 
-// Reconcile makes one round, and returns what the operator should know.
+// Reconcile checks the members once, and returns any problem to report to the operator.
 func (m *Manager) Reconcile(ctx context.Context, cluster *Cluster) error {
 	m.changing.Lock()
 	defer m.changing.Unlock()
@@ -121,7 +121,7 @@ func (m *Manager) Reconcile(ctx context.Context, cluster *Cluster) error {
 }
 
 func (m *Manager) becomeSingle(ctx context.Context, cluster *Cluster) error {
-	// A linearizable read this time, since a change may be on its way.
+	// Confirm with a linearizable read, because a membership change may be in progress.
 	if members, err := cluster.members(ctx); err != nil || len(members) > 1 {
 		return err
 	}
@@ -139,7 +139,8 @@ func (m *Manager) setClustered(ctx context.Context, clustered bool) error {
 	return m.RestartEtcd(ctx)
 }
 
-// recordPeers leaves word for `master member recover`, which has no etcd to ask.
+// recordPeers saves the other voters' URLs for `master member recover`, which runs while
+// etcd is stopped.
 func (m *Manager) recordPeers(members Members) error {
 	var peers []string
 	for _, member := range members {
@@ -150,7 +151,7 @@ func (m *Manager) recordPeers(members Members) error {
 	return m.Dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.Membership.Peers = peers })
 }
 
-// publishAddress tells the others where this member is, if they have it wrong.
+// publishAddress updates this member's peer URL in the cluster if it has changed.
 func (m *Manager) publishAddress(ctx context.Context, cluster *Cluster, self Member) error {
 	if actual := m.Local().PeerURL; actual != self.PeerURL {
 		if _, err := cluster.client.MemberUpdate(ctx, self.id, []string{actual}); err != nil {
@@ -163,7 +164,8 @@ func (m *Manager) publishAddress(ctx context.Context, cluster *Cluster, self Mem
 func (m *Manager) reconcileLearner(ctx context.Context, cluster *Cluster, learner Member) error {
 	if learner.Reachable {
 		delete(m.absentSince, learner.id)
-		// etcd refuses until the learner has caught up, or if another member was first.
+		// The promotion fails until the learner has caught up, or if another member has already
+		// promoted it.
 		if learner.Name != "" {
 			if _, err := cluster.client.MemberPromote(ctx, learner.id); err == nil {
 				m.Log.Info("A master has joined", "member", learner.Name)
@@ -183,8 +185,8 @@ func (m *Manager) reconcileLearner(ctx context.Context, cluster *Cluster, learne
 	return err
 }
 
-// disarmAlarm keeps a member that has died of a full disk from stopping everyone's
-// writes. It raises the alarm again if it returns with no room.
+// disarmAlarm clears the NOSPACE alarm of an unreachable member, which would otherwise
+// block all writes. The member raises the alarm again if it returns with a full disk.
 func disarmAlarm(ctx context.Context, cluster *Cluster, absent Member) error {
 	_, err := cluster.client.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: absent.id, Alarm: etcdserverpb.AlarmType_NOSPACE})
 	return err

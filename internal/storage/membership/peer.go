@@ -14,10 +14,11 @@ import (
 // PeerLeafName names the certificate with which members authenticate each other.
 const PeerLeafName = "etcd.peer"
 
-// ErrRemoved means that the cluster has put this member out.
+// ErrRemoved means that this member has been removed from the cluster.
 var ErrRemoved = errors.New("this master has been removed from its cluster; to add it again, start it with --join and a new join file")
 
-// Peer is the address at which other members reach this one, once there are any.
+// Peer holds the addresses on which this member listens for other members, and at which
+// they reach it.
 type Peer struct{ Listen, Advertise netip.AddrPort }
 
 // URL is the member's address in the cluster.
@@ -40,7 +41,8 @@ func PeerTLS(store pki.Store) transport.TLSInfo {
 	return transport.TLSInfo{
 		CertFile: store.LeafFile(PeerLeafName), KeyFile: store.LeafFile(PeerLeafName),
 		TrustedCAFile: store.CACert(pki.EtcdCA), ClientCertAuth: true,
-		// The CA signs members alone, and a host with several addresses may dial from any.
+		// The CA signs only members' certificates, and a host with several addresses may dial
+		// from any of them.
 		SkipClientSANVerify: true,
 	}
 }

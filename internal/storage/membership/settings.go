@@ -58,7 +58,8 @@ func SharedSettings(cfg *config.Config, endpointURL string, globals config.Args,
 	return settings
 }
 
-// comparableValue stands for a file by its content, since its path is each host's own.
+// comparableValue returns a flag's values in a form that can be compared between hosts.
+// A file is represented by a hash of its content, because its path may differ.
 func comparableValue(args config.Args) string {
 	var values []string
 	for i, arg := range args {

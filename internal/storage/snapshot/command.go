@@ -32,7 +32,7 @@ func RunCommand(ctx context.Context, words []string, file string) error {
 	command := exec.CommandContext(ctx, words[0], args...)
 	var output tail
 	command.Stderr, command.WaitDelay = &output, time.Second
-	// In a group of its own, so that what a script has started ends with it.
+	// The command gets its own process group, so that cancelling it also kills its children.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	err := command.Run()
@@ -42,7 +42,7 @@ func RunCommand(ctx context.Context, words []string, file string) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s did not finish within %s", words[0], commandTimeout)
 	default:
-		// Its arguments may hold a password.
+		// The error omits the arguments, which may contain a password.
 		return fmt.Errorf("%s: %w%s", words[0], err, strings.TrimRight(": "+string(output), ": \n"))
 	}
 }

@@ -18,7 +18,7 @@ import (
 // maxDepth ends the descent into a directory that links to itself.
 const maxDepth = 16
 
-// contents gathers all of a snapshot but its datastore.
+// contents collects everything in a snapshot except the datastore.
 type contents struct {
 	dir      datadir.Dir
 	store    string
@@ -31,7 +31,8 @@ func gather(dir datadir.Dir, metadata datadir.Metadata, manifest *Manifest) (map
 	c := &contents{dir: dir, store: NewStore(dir, metadata.Snapshots).Path, manifest: manifest, files: map[string][]byte{}}
 	store := pki.Store(dir.PKI())
 	if metadata.HasClusterKeys {
-		// With a damaged key it could not be restored, and would push out one that can.
+		// A damaged key fails the save. The snapshot could not be restored, and would cause a
+		// good one to be pruned.
 		roots, err := store.ReadRoots()
 		if err != nil {
 			return nil, err
@@ -58,8 +59,9 @@ func gather(dir datadir.Dir, metadata datadir.Metadata, manifest *Manifest) (map
 	return c.files, nil
 }
 
-// nameOf keeps a file's whole path, so that files still find each other by
-// relative ones. What came from a snapshot keeps the name that it had there.
+// nameOf returns a file's name in the archive. The name includes the full path, so that
+// relative references between files still work. A file restored from a snapshot keeps
+// its earlier name.
 func (c *contents) nameOf(path string) string {
 	if name, restored := strings.CutPrefix(path, c.dir.Restored()+"/"); restored && strings.HasPrefix(name, filesPrefix) {
 		return name
@@ -67,7 +69,8 @@ func (c *contents) nameOf(path string) string {
 	return filesPrefix + strings.TrimPrefix(path, "/")
 }
 
-// add notes what it cannot take: a lost manifest must not cost the datastore its backup.
+// add adds a file or directory. It records a failure in Omitted, because a missing file
+// must not prevent the backup of the datastore.
 func (c *contents) add(path, name string, depth int) bool {
 	err := c.read(path, name, depth)
 	if err != nil {
@@ -100,7 +103,7 @@ func (c *contents) read(path, name string, depth int) error {
 func (c *contents) readDir(path, name string, depth int) error {
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		// Hidden entries are a tool's own, such as .git.
+		// Skip hidden entries such as .git, the data directory and the snapshot store.
 		if within := filepath.Join(path, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && within != string(c.dir) && within != c.store {
 			c.add(within, name+"/"+entry.Name(), depth+1)
 		}
@@ -108,7 +111,7 @@ func (c *contents) readDir(path, name string, depth int) error {
 	return err
 }
 
-// clusterOf identifies a cluster by a key that it keeps for life.
+// clusterOf identifies a cluster by a hash of its etcd CA's public key.
 func clusterOf(dir datadir.Dir) string {
 	certs, err := certutil.CertsFromFile(pki.Store(dir.PKI()).CACert(pki.EtcdCA))
 	if err != nil {

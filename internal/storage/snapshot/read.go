@@ -21,7 +21,7 @@ import (
 // maxDatabase is far above the largest quota that etcd supports.
 const maxDatabase = 128 << 30
 
-// archiveReader goes through an archive, and trusts nothing in it.
+// archiveReader reads an archive, treating its contents as untrusted.
 type archiveReader struct {
 	path     string
 	file     *os.File
@@ -36,7 +36,7 @@ type archiveReader struct {
 
 // openArchive reads as far as the manifest.
 func openArchive(ctx context.Context, path string) (*archiveReader, error) {
-	// Before opening it: that would block on a pipe, which cannot be read twice anyway.
+	// Check the file type first. Opening a pipe would block, and a pipe cannot be read twice.
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if !info.Mode().IsRegular() {

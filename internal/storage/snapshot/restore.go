@@ -23,14 +23,16 @@ import (
 // Restored is the outcome of a restore.
 type Restored struct {
 	Manifest Manifest
-	// Config is the snapshot's configuration, fit for --config. It may have none.
+	// Config is the path of the snapshot's configuration, for use with --config. It is empty
+	// if the snapshot has none.
 	Config string
 	// Displaced is where the directory's earlier cluster is kept, if it had one.
 	Displaced string
 }
 
-// Restore makes a snapshot the cluster of a single master in dir, whose lock the
-// caller holds. Until all of it is unpacked and checked, nothing else changes.
+// Restore replaces the cluster in dir with the snapshot, as a single master. The caller
+// must hold the directory's lock. The existing cluster is untouched until the whole
+// snapshot has been unpacked and verified.
 func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path string) (Restored, error) {
 	r, err := openArchive(ctx, path)
 	if err != nil {
@@ -53,8 +55,8 @@ func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path stri
 	return restored, err
 }
 
-// unpackInto can rely on the reader for names that stay within staging, where
-// there are no links.
+// unpackInto returns a visitor that writes each entry below staging. No entry can
+// escape, because the reader validates names and staging contains no links.
 func unpackInto(staging datadir.Dir) func(*tar.Header, func(io.Writer) error) error {
 	return func(header *tar.Header, copyTo func(io.Writer) error) error {
 		path := filepath.Join(staging.Restored(), header.Name)
@@ -100,7 +102,8 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 	if err != nil {
 		return r.damaged(err)
 	}
-	// If it is readable, the directory keeps its snapshots, and --join may stay in its unit file.
+	// If the old metadata is readable, keep its ID, snapshot directory and invitation. The
+	// directory then still owns its snapshots, and --join may stay in the unit file.
 	replaced, _ := final.ReadMetadata()
 	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
 		*metadata = datadir.Metadata{

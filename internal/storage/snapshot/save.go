@@ -31,7 +31,7 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 	} else if err != nil {
 		return Manifest{}, err
 	}
-	// The database's copy, and the archive.
+	// The save needs room for both a copy of the database and the archive.
 	if err := checkDestination(ctx, path, 2*size+reserve); err != nil {
 		return Manifest{}, err
 	}

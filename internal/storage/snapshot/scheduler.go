@@ -102,8 +102,8 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	return component.Parallel(ctx, s.saveOnSchedule, s.copyNewSnapshots)
 }
 
-// saveOnSchedule counts from the newest stored snapshot, so that a restart
-// neither delays the next one nor brings it forward.
+// saveOnSchedule measures the interval from the newest stored snapshot, so that a
+// restart does not shift the schedule.
 func (s *Scheduler) saveOnSchedule(ctx context.Context) error {
 	if earlier, _ := NewStore(s.Dir, Directory(s.Config())).Own(ctx); len(earlier) > 0 {
 		s.locked(func() { s.newest = earlier[len(earlier)-1].Created })

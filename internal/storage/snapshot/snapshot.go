@@ -24,14 +24,14 @@ const (
 	filesPrefix  = "files/"
 )
 
-// Limits on all but the datastore, which only has to fit on the disk.
+// These limits apply to everything but the database.
 const (
 	maxEntries    = 20_000
 	maxSmallFile  = 32 << 20
 	maxSmallTotal = 512 << 20
 )
 
-// Reason is why a snapshot was taken. Retention removes scheduled ones alone.
+// Reason is why a snapshot was taken. Only scheduled snapshots are pruned.
 type Reason string
 
 // The reasons.
@@ -49,7 +49,7 @@ type Manifest struct {
 	Format  int       `json:"format"`
 	Created time.Time `json:"created"`
 	Reason  Reason    `json:"reason"`
-	// KubernetesVersion is the one that last ran on the data.
+	// KubernetesVersion is the version that last ran on the data.
 	KubernetesVersion string `json:"kubernetesVersion"`
 	Revision          int64  `json:"revision"`
 	// Cluster tells clusters apart by their keys. It is empty for an etcd that runs alone.
@@ -58,8 +58,8 @@ type Manifest struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// Origin is the ID of the data directory.
 	Origin string `json:"origin,omitempty"`
-	// Files gives the place in the archive of each path in the configuration.
+	// Files maps each path in the configuration to its name in the archive.
 	Files map[string]string `json:"files,omitempty"`
-	// Omitted says which of those are not in it, and why.
+	// Omitted says which of those paths are not in the archive, and why.
 	Omitted []string `json:"omitted,omitempty"`
 }

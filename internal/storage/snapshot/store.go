@@ -39,7 +39,7 @@ type Entry struct {
 	Reason            Reason    `json:"reason,omitempty"`
 	KubernetesVersion string    `json:"kubernetesVersion,omitempty"`
 	Member            string    `json:"member,omitempty"`
-	// Error is why it cannot be read.
+	// Error is why the file cannot be read.
 	Error string `json:"error,omitempty"`
 
 	cluster, origin string
@@ -85,7 +85,7 @@ func (s Store) Own(ctx context.Context) ([]Entry, error) {
 	}), err
 }
 
-// Save takes a snapshot, as the function of that name does, and returns its file.
+// Save writes a snapshot to the store with [Save], and returns its path.
 func (s Store) Save(ctx context.Context, reason Reason, reserve datadir.Bytes) (string, Manifest, error) {
 	metadata, err := s.Dir.ReadMetadata()
 	if err != nil {
@@ -107,8 +107,8 @@ func (s Store) sweep() {
 	}
 }
 
-// Prune removes this master's oldest scheduled snapshots until keep are left.
-// latest is one of those, even if the clock has been set back.
+// Prune removes this master's oldest scheduled snapshots until keep are left. The file
+// latest is always kept, even if the clock has been set back.
 func (s Store) Prune(ctx context.Context, keep int, latest string) error {
 	entries, err := s.Own(ctx)
 	if err != nil {

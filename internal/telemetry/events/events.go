@@ -51,7 +51,7 @@ func (r *Reporter) Observe(event supervisor.Event) {
 	switch leads := status.State == supervisor.Running && status.Lease != nil && status.Lease.Holder != ""; {
 	case leads && !led:
 		r.leading[status.Name] = *status.Lease
-		// The reason and the words of client-go's elector, which tools look for.
+		// The reason and message match those of client-go's elector, which tools look for.
 		r.add(subject(status.Name, status.Lease), corev1.EventTypeNormal, "LeaderElection", status.Lease.Holder+" became leader")
 	case led && !leads:
 		delete(r.leading, status.Name)
@@ -63,7 +63,8 @@ func (r *Reporter) Observe(event supervisor.Event) {
 	}
 }
 
-// subject is the component's Lease, whose namespace is where a unit may write Events.
+// subject returns the object that an Event is about. It prefers the component's Lease,
+// because a split-out component may write Events only in that namespace.
 func subject(component string, lease *supervisor.Lease) *corev1.ObjectReference {
 	if lease == nil {
 		return &corev1.ObjectReference{APIVersion: config.APIVersion, Kind: "Component", Namespace: metav1.NamespaceSystem, Name: component}

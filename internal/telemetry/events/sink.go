@@ -18,9 +18,9 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// retryingSink waits out an outage, so that the failure of the API server or of
-// etcd is reported too. client-go's would give up after two minutes, or at once
-// on an error from the server.
+// retryingSink retries during an outage, so that failures of the API server or etcd are
+// reported too. client-go's sink would give up after two minutes, or immediately on an
+// error from the server.
 type retryingSink struct {
 	ctx    context.Context
 	events coreclient.EventInterface

@@ -39,7 +39,7 @@ func (r *repeats) admit(identity string, now time.Time) (suppressed int, show bo
 		r.lines[identity] = &repeated{shownAt: now, seenAt: now, interval: firstSummary}
 		return 0, true
 	}
-	// After a calm spell, the line is news again.
+	// A line that has not occurred for a while is shown immediately, and its interval is reset.
 	calm := now.Sub(line.seenAt) > 2*firstSummary
 	line.seenAt = now
 	if !calm && now.Sub(line.shownAt) < line.interval {

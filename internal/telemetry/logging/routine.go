@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// routine holds parts of the warnings and errors that upstream logs when all is
-// well, and about which an operator can do nothing. They show with -v.
+// routine holds substrings of the warnings and errors that upstream logs when all is
+// well, and about which an operator can do nothing. They are shown only with -v.
 var routine = []string{
 	// API server and controllers, on every start.
 	"Skipping API",
@@ -15,7 +15,7 @@ var routine = []string{
 	"Flexvolume plugin directory at",
 	// The API server's own controllers, in the first moment of a new cluster.
 	`namespaces "kube-system" not found`,
-	// The API server, as it tends its own endpoints, and when a client of exec hangs up.
+	// The API server, when it reconciles its own endpoints, and when an exec client disconnects.
 	"Resetting endpoints for master service",
 	"Error removing old endpoints from kubernetes service",
 	"Error on socket receive",

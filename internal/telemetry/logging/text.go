@@ -44,7 +44,7 @@ func (h *textHandler) Handle(_ context.Context, record slog.Record) error {
 		}
 		return true
 	})
-	// Indented, no text within a line can pass for a line of its own.
+	// Continuation lines are indented, so that logged text cannot forge a log line.
 	body := strings.ReplaceAll(prefix+record.Message+fields.String()+stack, "\n", "\n    ")
 	h.mu.Lock()
 	defer h.mu.Unlock()

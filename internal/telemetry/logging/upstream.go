@@ -37,7 +37,8 @@ func (l *Log) upstream(line upstreamLine) {
 	}
 	identity := ""
 	if l.verbosity == 0 {
-		// What a component says while it is being cancelled is about the cancellation.
+		// Errors that a component logs while it is being cancelled are caused by the
+		// cancellation, so they are dropped.
 		if caller.Ending() || isRoutine(text) {
 			return
 		}
@@ -61,7 +62,7 @@ func (l *Log) writeKlogLine(formatted []byte) {
 	l.upstream(upstreamLine{level: level, message: strings.TrimSpace(message), kind: source, attrs: []slog.Attr{slog.String("source", source)}})
 }
 
-// standardWriter receives package log, where net/http reports its troubles.
+// standardWriter receives the output of package log, which net/http uses for its errors.
 type standardWriter struct{ log *Log }
 
 func (w standardWriter) Write(line []byte) (int, error) {

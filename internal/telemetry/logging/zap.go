@@ -20,7 +20,7 @@ type zapCore struct {
 }
 
 func (c *zapCore) Enabled(level zapcore.Level) bool {
-	// Never Debug: at that level etcd logs the keys and values of requests.
+	// Debug is never enabled, because at that level etcd logs the keys and values of requests.
 	return level >= zapcore.WarnLevel || level == zapcore.InfoLevel && c.log.verbosity > 0
 }
 
@@ -46,7 +46,7 @@ func (c *zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	}
 	switch {
 	case entry.Level > zapcore.ErrorLevel:
-		// The process's last words are never filtered.
+		// Panic and Fatal messages are never filtered, because the process is about to exit.
 		c.log.write(slog.LevelError, "", entry.Message, append(line.attrs, slog.String(ComponentKey, "etcd")))
 		return nil
 	case entry.Level == zapcore.ErrorLevel:
@@ -58,8 +58,9 @@ func (c *zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	return nil
 }
 
-// wasBriefPause spots etcd's warning about a request that took over 100 ms. In
-// a busy process that says little about the disk, until it nears a second.
+// wasBriefPause reports whether etcd's slow-request warning is about a request of less
+// than a second. etcd warns at 100 ms, which in a busy process says little about the
+// disk.
 func wasBriefPause(took any) bool {
 	duration, ok := took.(time.Duration)
 	return ok && duration < time.Second

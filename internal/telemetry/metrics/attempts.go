@@ -7,12 +7,12 @@ import (
 	"github.com/master/master/internal/upstream/exits"
 )
 
-// Upstream's registry is the process's, and so are these.
+// attempts is global because upstream's metrics registry is global.
 var attempts = struct {
 	sync.Mutex
 	// runners holds the component that last ran each of upstream's controllers.
 	runners map[string]string
-	// ended counts each component's attempts that have been forgotten.
+	// ended counts each component's ended attempts.
 	ended map[string]int
 }{runners: map[string]string{}, ended: map[string]int{}}
 
@@ -36,7 +36,7 @@ func BeginControllers() (end func()) {
 	component := exits.Current().Component()
 	began := endedAttempts(component)
 	return func() {
-		// An attempt that was left behind must not wipe its successor's gauges.
+		// An abandoned attempt must not reset the gauges of the attempt that replaced it.
 		if endedAttempts(component) == began {
 			forget(component)
 		}
@@ -56,8 +56,9 @@ func endAttempt(component string) {
 	forget(component)
 }
 
-// forget leaves alone the gauges that count goroutines or requests in flight, as
-// the API server's do: those that outlive the attempt still count themselves out.
+// forget resets the gauges of a component whose attempt has ended. It skips gauges that
+// count goroutines or requests in flight, such as the API server's, because work that
+// outlives the attempt still decrements them.
 func forget(component string) {
 	collectors.Forget(component, func(family string) bool {
 		if controller, found := controllerOf(family); found {

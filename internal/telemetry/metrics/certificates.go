@@ -11,8 +11,9 @@ import (
 var expiryDesc = prometheus.NewDesc("master_certificate_expiry_timestamp_seconds",
 	"When a certificate expires, in seconds since 1970.", []string{"kind", "name"}, nil)
 
-// unnamed matches the record of a credential that nothing ever replaces, such as
-// a user's. There is no bound on their number, and many are meant to expire.
+// unnamed matches the record of a credential that is never renewed, such as a user's.
+// These records are skipped because their number is unbounded and many are meant to
+// expire.
 var unnamed = regexp.MustCompile(`^\d{8}-[0-9a-f]+$`)
 
 // Certificates reports the expiry of the certificates in a store.

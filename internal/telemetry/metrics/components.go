@@ -32,8 +32,8 @@ type Component struct {
 	HasLease bool
 }
 
-// lease returns the component's Lease, unless it has none or election is off.
-// For one that has yet to read its settings, that is the default.
+// lease returns the component's Lease, and whether the component uses leader election.
+// It returns the default Lease for a component that has not read its settings yet.
 func (c Component) lease() (lease types.NamespacedName, elects bool) {
 	if c.Lease != nil {
 		return types.NamespacedName{Namespace: c.Lease.Namespace, Name: c.Lease.Name}, true

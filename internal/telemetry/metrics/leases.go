@@ -26,31 +26,32 @@ var (
 		"Changes of holder, as the component's Lease counts them.", []string{"component"}, nil)
 )
 
-// Leases reports who leads from the Leases themselves. A process's own states
-// cannot tell a stock leader from none.
+// Leases reports leadership by reading the Lease objects. The process's own component
+// states cannot distinguish a stock leader from no leader.
 type Leases struct {
 	Components func() []Component
 
 	mu   sync.Mutex
-	seen map[string]sighting
+	seen map[string]observedLease
 }
 
-// sighting is what is known of a component's Lease.
-type sighting struct {
+// observedLease is the last observed state of a component's Lease.
+type observedLease struct {
 	// spec is nil until the Lease has been read.
 	spec *coordinationv1.LeaseSpec
-	// changed is on our own clock, so that clocks need not agree.
+	// changed is when a renewal was last observed. It uses the local clock, so clock skew
+	// does not matter.
 	changed time.Time
 	held    bool
 }
 
-// Follow reads the Leases until ctx ends. It polls, since a unit may read its
-// own Lease and list none.
+// Follow reads the Leases until ctx ends. It polls, because a split-out component may
+// get its own Lease but may not list Leases.
 func (l *Leases) Follow(ctx context.Context, client coordinationclient.LeasesGetter) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, leasePoll)
 		defer cancel()
-		next := map[string]sighting{}
+		next := map[string]observedLease{}
 		for component, name := range followed(l.Components()) {
 			last, known := l.last(component)
 			lease, err := client.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
@@ -68,9 +69,9 @@ func (l *Leases) Follow(ctx context.Context, client coordinationclient.LeasesGet
 	return nil
 }
 
-// followed returns the Leases of the process's components. The process with the
-// API server also follows the stock ones, whose holders may all be elsewhere.
-func followed(components roster) map[string]types.NamespacedName {
+// followed returns the Leases of the process's components. The process that runs the API
+// server also follows the stock Leases, whose holders may all run elsewhere.
+func followed(components componentList) map[string]types.NamespacedName {
 	leases := map[string]types.NamespacedName{}
 	if _, found := components.first(apiserver); found {
 		for component := range stockLeases {
@@ -86,14 +87,14 @@ func followed(components roster) map[string]types.NamespacedName {
 	return leases
 }
 
-func (l *Leases) last(component string) (sighting, bool) {
+func (l *Leases) last(component string) (observedLease, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last, known := l.seen[component]
 	return last, known
 }
 
-func (s sighting) update(spec *coordinationv1.LeaseSpec) sighting {
+func (s observedLease) update(spec *coordinationv1.LeaseSpec) observedLease {
 	if s.spec == nil || !spec.RenewTime.Equal(s.spec.RenewTime) {
 		s.changed = time.Now()
 	}

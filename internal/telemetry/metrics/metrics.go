@@ -37,8 +37,8 @@ type Metrics struct {
 	reloads     *prometheus.CounterVec
 	lastReload  prometheus.Gauge
 
-	// began holds when each component's attempt did, and the zero time once it
-	// has been ready. Only Observe uses it.
+	// began holds the start time of each component's attempt, or the zero time once the
+	// attempt has been ready. Only Observe uses it.
 	began map[string]time.Time
 }
 
@@ -80,7 +80,8 @@ func New(components func() []Component, further ...prometheus.Collector) *Metric
 	m.reloads.WithLabelValues(failed)
 	m.lastReload.Set(1)
 
-	// With the stock ports on, the process's own series are then scraped once.
+	// The API server's /metrics includes the process view and the stock ports do not, so
+	// scraping them all yields the process's series once.
 	collectors.Install(m.Gatherer(apiserver, ProcessView))
 	return m
 }
@@ -90,7 +91,8 @@ func (m *Metrics) Observe(event supervisor.Event) {
 	name, state := event.Status.Name, event.Status.State
 	if _, known := m.began[name]; !known {
 		m.began[name] = time.Now()
-		// Prometheus sees no increase in a counter that is born at 1.
+		// Initialize the counters to 0, because Prometheus sees no increase in a series that
+		// first appears at 1.
 		m.fenced.WithLabelValues(name)
 		for _, reason := range reasons {
 			m.restarts.WithLabelValues(name, string(reason))

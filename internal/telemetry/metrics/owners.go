@@ -10,7 +10,7 @@ import (
 	"github.com/master/master/internal/upstream/collectors"
 )
 
-// The components whose families are upstream's.
+// These components expose upstream's metric families.
 const (
 	etcd        = "etcd"
 	apiserver   = "apiserver"
@@ -18,11 +18,11 @@ const (
 	scheduler   = "scheduler"
 )
 
-// The tables hold prefixes of family names. What none of them has is the
-// process's, so a family that a new Kubernetes adds is served all the same.
+// These tables hold prefixes of family names. A family that matches none goes to the
+// process view, so families added by a new Kubernetes release are still served.
 var (
-	// etcdFamilies holds for etcd's registry only: the API server has families
-	// that begin with etcd_ too.
+	// etcdFamilies applies only to etcd's registry, because the API server also has families
+	// that begin with etcd_.
 	etcdFamilies = []string{"etcd_", "grpc_server_", "os_fd_"}
 
 	apiserverFamilies = []string{
@@ -31,7 +31,8 @@ var (
 		"serviceaccount_", "watch_cache_",
 	}
 
-	// controllerFamilies names the controller too, since it may run in a group.
+	// controllerFamilies maps each prefix to its controller, because the controller may run
+	// in a group.
 	controllerFamilies = map[string]string{
 		"attach_detach_controller_":                   names.PersistentVolumeAttachDetachController,
 		"attachdetach_controller_":                    names.PersistentVolumeAttachDetachController,
@@ -83,14 +84,14 @@ func controllerOf(family string) (controller string, found bool) {
 	return "", false
 }
 
-// roster is the components of a process at the time of a scrape.
-type roster []Component
+// componentList holds the components of a process at the time of a scrape.
+type componentList []Component
 
 // first returns the first of the views that this process has. When it has none,
 // the series belongs to a component that is only compiled in, or has moved away.
-func (r roster) first(views ...string) (view string, found bool) {
+func (l componentList) first(views ...string) (view string, found bool) {
 	for _, view := range views {
-		if view == ProcessView || slices.ContainsFunc(r, func(c Component) bool { return c.Name == view }) {
+		if view == ProcessView || slices.ContainsFunc(l, func(c Component) bool { return c.Name == view }) {
 			return view, true
 		}
 	}
@@ -98,7 +99,7 @@ func (r roster) first(views ...string) (view string, found bool) {
 }
 
 // kubernetesViews says where a series of Kubernetes' registry may go, in order of preference.
-func (r roster) kubernetesViews(family string) func(*dto.Metric) []string {
+func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string {
 	switch {
 	case hasPrefix(family, "workqueue_"):
 		return func(series *dto.Metric) []string {
@@ -118,7 +119,7 @@ func (r roster) kubernetesViews(family string) func(*dto.Metric) []string {
 	}
 	if controller, found := controllerOf(family); found {
 		views := []string{runnerOf(controller)}
-		for _, c := range r {
+		for _, c := range l {
 			if c.Name == controllers || strings.HasPrefix(c.Name, controllers+"-") {
 				views = append(views, c.Name)
 			}
@@ -130,12 +131,12 @@ func (r roster) kubernetesViews(family string) func(*dto.Metric) []string {
 
 // defaultViews does the same for Prometheus' default registry, which etcd and
 // master's own components use.
-func (r roster) defaultViews(family string) func(*dto.Metric) []string {
+func (l componentList) defaultViews(family string) func(*dto.Metric) []string {
 	if hasPrefix(family, etcdFamilies...) {
 		return whole(etcd)
 	}
 	longest := ""
-	for _, c := range r {
+	for _, c := range l {
 		if hasPrefix(family, "master_"+strings.ReplaceAll(c.Name, "-", "_")+"_") && len(c.Name) > len(longest) {
 			longest = c.Name
 		}
@@ -143,7 +144,7 @@ func (r roster) defaultViews(family string) func(*dto.Metric) []string {
 	return whole(longest, ProcessView)
 }
 
-// whole is for a family that is not divided.
+// whole assigns every series of a family to the same views.
 func whole(views ...string) func(*dto.Metric) []string {
 	return func(*dto.Metric) []string { return views }
 }

@@ -12,8 +12,8 @@ import (
 
 var resources atomic.Pointer[prometheus.Registry]
 
-// PublishResources makes collector the source of Resources, until withdrawn.
-// Upstream's own handler would keep it, and so its pods, in memory for ever.
+// PublishResources makes collector the source of Resources until withdraw is called.
+// Upstream's handler would keep the collector and its pods in memory forever.
 func PublishResources(collector basemetrics.StableCollector) (withdraw func()) {
 	registry := prometheus.NewRegistry()
 	if collectors.Create(collector) {
@@ -23,8 +23,8 @@ func PublishResources(collector basemetrics.StableCollector) (withdraw func()) {
 	return func() { resources.CompareAndSwap(registry, nil) }
 }
 
-// Resources gathers the requests and limits of every pod. As with the stock
-// scheduler, they are no part of /metrics, and only the leader has any.
+// Resources gathers the requests and limits of every pod. As with the stock scheduler,
+// these series are not in /metrics, and only the leader has them.
 func Resources() ([]*dto.MetricFamily, error) {
 	if registry := resources.Load(); registry != nil {
 		return registry.Gather()

@@ -13,7 +13,7 @@ import (
 	"github.com/master/master/internal/supervisor"
 )
 
-// ProcessView has the series that are no single component's.
+// ProcessView is the view of the series that belong to no single component.
 const ProcessView = "process"
 
 // leaderStatus is the family that client-go's elector would have set.
@@ -31,7 +31,7 @@ func (m *Metrics) Views() []string {
 // Gatherer returns the series of the views, or of all when none is named.
 func (m *Metrics) Gatherer(views ...string) prometheus.Gatherer {
 	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		s := &scrape{roster: m.components(), views: views, families: map[string]*dto.MetricFamily{}, seen: map[string]bool{}}
+		s := &scrape{componentList: m.components(), views: views, families: map[string]*dto.MetricFamily{}, seen: map[string]bool{}}
 		err := errors.Join(
 			s.take(legacyregistry.DefaultGatherer, s.kubernetesViews),
 			s.take(prometheus.DefaultGatherer, s.defaultViews),
@@ -47,11 +47,11 @@ func (m *Metrics) Gatherer(views ...string) prometheus.Gatherer {
 
 // scrape selects series from the registries.
 type scrape struct {
-	roster
+	componentList
 	views    []string
 	families map[string]*dto.MetricFamily
-	// seen holds the families of the registries taken so far. Two of them
-	// describe the Go runtime and the process.
+	// seen holds the families gathered so far. It removes duplicates, since two registries
+	// both describe the Go runtime and the process.
 	seen map[string]bool
 }
 
@@ -77,18 +77,20 @@ func (s *scrape) take(registry prometheus.Gatherer, viewsOf func(family string) 
 	return err
 }
 
-// isDown reports that a component has no attempt for a gauge to describe.
+// isDown reports whether a component is in Backoff or Stopped, in which case its gauges
+// are stale.
 func (s *scrape) isDown(view string) bool {
-	return slices.ContainsFunc(s.roster, func(c Component) bool {
+	return slices.ContainsFunc(s.componentList, func(c Component) bool {
 		return c.Name == view && (c.State == supervisor.Backoff || c.State == supervisor.Stopped)
 	})
 }
 
-// addLeaderStatus joins the family by hand. Upstream registers it too, should
-// anything in the process use client-go's elector.
+// addLeaderStatus adds series to the leaderStatus family directly. A collector would
+// conflict with upstream's, which registers the family if anything in the process uses
+// client-go's elector.
 func (s *scrape) addLeaderStatus() {
 	named := map[string]bool{}
-	for _, c := range s.roster {
+	for _, c := range s.componentList {
 		lease, elects := c.lease()
 		if !elects || named[lease.Name] {
 			continue

@@ -19,7 +19,7 @@ type Target struct {
 	Stock bool
 }
 
-// TLS is how Prometheus and its targets know each other.
+// TLS is the TLS configuration with which Prometheus connects to its targets.
 type TLS struct {
 	CAFile     string `yaml:"ca_file"`
 	CertFile   string `yaml:"cert_file"`
@@ -83,7 +83,7 @@ func Config(targets []Target, tls TLS) ([]byte, error) {
 func (c *prometheusConfig) add(view, address, path string, tls TLS) {
 	labels := map[string]string{}
 	if group, isGroup := strings.CutPrefix(view, groupPrefix); isGroup {
-		// Its controllers belong on the same dashboards as the rest.
+		// A group's controllers belong on the same dashboards as the other controllers.
 		view, labels["controller_group"] = "controllers", group
 	}
 	name, stock := jobNames[view]

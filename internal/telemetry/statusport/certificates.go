@@ -15,8 +15,9 @@ type Certificates struct {
 	CertFile, KeyFile string
 	// IssuedFile holds a certificate from the cluster's CA, with its key.
 	IssuedFile string
-	// IssuedName is in that certificate. Callers who ask for it get that one even
-	// when the user has chosen another, so a printed scrape config always works.
+	// IssuedName is a name in the issued certificate. A client that asks for this name gets
+	// the issued certificate even if CertFile is set, so a printed scrape config always
+	// works.
 	IssuedName string
 }
 

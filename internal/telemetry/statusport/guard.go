@@ -25,8 +25,9 @@ const (
 	reviewTimeout = 5 * time.Second
 )
 
-// guard authenticates and authorizes as the stock components do, by asking the
-// API server, except that certificates of the two built-in groups need no answer.
+// guard delegates authentication and authorization to the API server, as the stock
+// components do. Client certificates in system:masters or system:monitoring are checked
+// locally.
 type guard struct {
 	clientCA      dynamiccertificates.CAContentProvider
 	authenticator authenticator.Request
@@ -73,12 +74,12 @@ func newGuard(clientCAFile string, cluster *rest.Config) (*guard, error) {
 	return g, err
 }
 
-// permission is who may use a route, besides administrators and those whom the
-// API server allows its path.
+// permission says who may use a route, in addition to administrators and users whom the
+// API server authorizes for the path.
 type permission struct {
 	// monitoring lets in the system:monitoring group.
 	monitoring bool
-	// impliedBy is a path that gives all that this route does.
+	// impliedBy is another path whose permission also grants this route.
 	impliedBy string
 }
 

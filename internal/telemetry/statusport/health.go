@@ -10,7 +10,8 @@ import (
 	"github.com/master/master/internal/supervisor"
 )
 
-// live is about the process alone: restarting it would mend no component.
+// live reports on the process only, because restarting the process would not fix a
+// failing component.
 func (s *Server) live(w http.ResponseWriter, _ *http.Request) {
 	s.Statuses() // hangs, and so fails the probe, if the supervisor has deadlocked
 	_, _ = io.WriteString(w, "ok\n")
@@ -22,8 +23,8 @@ func (s *Server) only(component string) func() []supervisor.Status {
 	}
 }
 
-// readiness names each component that is not ready. Anyone may ask, so it gives
-// no error text.
+// readiness serves /readyz, and names each component that is not ready. The endpoint is
+// unauthenticated, so it gives no error text.
 type readiness func() []supervisor.Status
 
 func (current readiness) ServeHTTP(w http.ResponseWriter, request *http.Request) {

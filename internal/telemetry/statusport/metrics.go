@@ -15,7 +15,8 @@ import (
 func (s *Server) serveView(w http.ResponseWriter, request *http.Request) {
 	view, views := request.PathValue("view"), s.Metrics.Views()
 	if !slices.Contains(views, view) {
-		// Not an empty page: a target that has moved must not look up.
+		// Return 404 instead of an empty page, so that Prometheus reports the target of a moved
+		// component as down.
 		http.Error(w, fmt.Sprintf("this process does not run %q%s", view, suggest.Among(view, views)), http.StatusNotFound)
 		return
 	}
@@ -23,6 +24,6 @@ func (s *Server) serveView(w http.ResponseWriter, request *http.Request) {
 }
 
 func expose(gatherer prometheus.Gatherer) http.Handler {
-	// One collector's failure must not cost the rest.
+	// One failing collector must not hide the other metrics.
 	return promhttp.HandlerFor(gatherer, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, ProcessStartTime: legacyregistry.GetProcessStart()})
 }

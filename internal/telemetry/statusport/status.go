@@ -47,7 +47,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		mux.Handle("GET "+metricsPath+"/{view}", g.protect(http.HandlerFunc(s.serveView), readsSeries))
 		mux.Handle("GET "+resourcesPath, g.protect(expose(prometheus.GathererFunc(metrics.Resources)), readsResources))
 		if s.Profiling {
-			// Not pprof's cmdline: flags can hold secrets.
+			// pprof's cmdline handler is omitted, because flags can hold secrets.
 			for name, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace} {
 				mux.Handle("/debug/pprof/"+name, g.protect(handler, debugs))
 			}
