@@ -10,12 +10,12 @@ NFPM := bin/nfpm-$(NFPM_VERSION)
 ARCH ?= $(shell go env GOARCH)
 # A package's version must begin with a digit.
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v//' | grep . || echo 0.0.0)
-# Without one, the binary reports the commit that Go has recorded.
+# Without a version, the binary reports the commit that Go has recorded.
 STAMP := $(if $(filter-out 0.0.0,$(VERSION)),-X github.com/master/master/internal/upstream/version.release=v$(VERSION))
 DIST ?= dist
 STAGE := $(DIST)/linux-$(ARCH)
 
-# These import nothing from k8s.io/kubernetes, which makes -race affordable.
+# These packages import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
 
 .PHONY: build run test test-unit test-system soak bench lint generate promises dist package
@@ -27,29 +27,29 @@ build:
 run: build
 	@exec bin/master start --data-dir "$(TRIAL_DIR)" --simulated-nodes 3 $(ARGS)
 
-# Everything that runs without building the binary.
+# Runs the tests that do not need the binary.
 test-unit:
 	go test -vet=off ./internal/... ./pkg/... ./tools/...
 
-# The race detector needs a C compiler; without one its packages are tested without it.
+# The race detector needs a C compiler. Without one, RACE_PACKAGES are tested without -race.
 test:
 	@if [ "$$(go env CGO_ENABLED)" = 1 ]; then set -x; go test -race -vet=off $(RACE_PACKAGES); \
 	else echo "No C compiler: testing without the race detector."; fi
 	go test -vet=off -p 1 -parallel 3 -timeout 30m ./...
 
-# These need outside programs. A test says which is missing and how to install it.
+# The system tests need outside programs. A test says which is missing and how to install it.
 test-system:
 	go test -vet=off -tags system -count 1 -parallel 3 -timeout 30m ./test/system/...
 
-# The long fault runs.
+# Runs the long fault-injection tests.
 soak:
 	go test -vet=off -tags soak -count 1 -timeout 3h -run Soak -v ./test/e2e
 
-# Master beside the stock programs. Run nothing else meanwhile.
+# Benchmarks master against the stock programs. Run nothing else meanwhile.
 bench:
 	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench $(ARGS)
 
-# The configuration's reference and schema.
+# Generates the configuration's reference and schema.
 generate:
 	go run ./tools/generate
 
@@ -57,12 +57,12 @@ generate:
 promises: generate
 	go test -vet=off -count 1 -run TestPromisesAreKept ./test/e2e -add-promises
 
-# A static build shares nothing with the others, so the first takes as long again.
+# A static build cannot reuse the build cache, so the first one compiles Kubernetes again.
 dist:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w $(STAMP)' -o "$(STAGE)/master" ./cmd/master
 	$(MAKE) package
 
-# Packs the binary in $(STAGE). The completions come from one that runs on this host.
+# Packs the binary in $(STAGE). The completions come from the binary built for this host.
 package: build $(NFPM)
 	mkdir -p "$(STAGE)/completions"
 	cp README.md deploy/master.service deploy/master.yaml deploy/master.schema.json "$(STAGE)"

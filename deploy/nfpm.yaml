@@ -1,5 +1,5 @@
 # The Debian package, as `make dist` builds it from the files that it has staged.
-# The data directory is not part of it, so removing or purging it keeps the data.
+# The package does not own the data directory, so removing or purging it keeps the data.
 name: master
 arch: ${ARCH}
 version: ${VERSION}

@@ -20,7 +20,7 @@ metadata: {name: second-scheduler-volumes}
 subjects: [{kind: ServiceAccount, name: scheduler, namespace: second-scheduler}]
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
 ---
-# For the status port to verify client certificates.
+# The status port needs this role to verify client certificates.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: second-scheduler, namespace: kube-system}
@@ -40,7 +40,7 @@ metadata: {name: lease, namespace: second-scheduler}
 subjects: [{kind: ServiceAccount, name: scheduler, namespace: second-scheduler}]
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lease}
 ---
-# So that a busy API server does not cost it its Lease.
+# This FlowSchema lets the scheduler renew its Lease while the API server is busy.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata: {name: second-scheduler-leader-election}

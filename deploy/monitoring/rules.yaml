@@ -4,7 +4,7 @@ groups:
   - name: master
     rules:
       - alert: MasterComponentInBackoff
-        # Between two failures a component is Starting, so one sample proves little.
+        # A component is Starting between two failures, so the rule looks at a range of samples.
         expr: |
           max_over_time(master_component_state{state="Backoff"}[2m]) == 1
           unless ignoring (state) master_component_state{state=~"Running|Standby"} == 1
@@ -20,7 +20,8 @@ groups:
           summary: "{{ $labels.component }} on {{ $labels.instance }} has failed more than 5 times in 15 minutes."
 
       - alert: MasterNoLeader
-        # From the Lease itself, so a stock program counts as a leader whether it is scraped or not.
+        # This metric comes from the Lease, so a stock program counts as a leader even if
+        # it is not scraped.
         expr: max by (cluster, component) (master_lease_held) == 0
         for: 1m
         labels: {severity: critical}

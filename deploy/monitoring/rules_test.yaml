@@ -5,7 +5,7 @@ tests:
   - name: a component that keeps failing, and one that recovers
     interval: 30s
     input_series:
-      # Seen in Backoff on every other scrape.
+      # The scheduler is in Backoff on every other scrape.
       - {series: 'master_component_state{instance="a",component="scheduler",state="Backoff"}', values: 0 1 0 1 0 1 0}
       - {series: 'master_component_state{instance="a",component="scheduler",state="Running"}', values: 0x6}
       - {series: 'master_component_state{instance="b",component="scheduler",state="Backoff"}', values: 0 1 0x4}

@@ -13,8 +13,9 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
-// surveyor labels each new node with its places. Master gives it an identity with
-// these rights and a Lease, shows it in `master status`, and retries it when it fails.
+// surveyor labels each new node with its location. Master gives the component an
+// identity with these permissions and a Lease, shows it in `master status`, and
+// retries it when it fails.
 func surveyor() component.Component {
 	return component.Component{
 		Name:      "surveyor",
@@ -44,7 +45,7 @@ func survey(ctx context.Context, client kubernetes.Interface) error {
 	for _, node := range unlabelled.Items {
 		labels := map[string]string{}
 		for _, place := range places {
-			labels[placeKey(place)] = place + "-of-" + node.Name // a real one would ask an inventory
+			labels[placeKey(place)] = place + "-of-" + node.Name // a real component would ask an inventory
 		}
 		change := applycorev1.Node(node.Name).WithUID(node.UID).WithLabels(labels)
 		if _, err := client.CoreV1().Nodes().Apply(ctx, change, metav1.ApplyOptions{FieldManager: "surveyor"}); err != nil {

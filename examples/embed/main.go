@@ -18,7 +18,7 @@ import (
 	"github.com/master/master/pkg/start"
 )
 
-// places say where a node stands. Each has a node label and a scheduler plugin.
+// places are the levels of a node's location. Each has a node label and a scheduler plugin.
 var places = []string{"Site", "Room", "Row", "Rack", "Shelf"}
 
 func main() {

@@ -22,7 +22,7 @@ type placePlugin struct {
 	place string
 	nodes corelisters.NodeLister
 	args  struct {
-		// Label is the pod label to set. Without one, the pod is annotated.
+		// Label is the pod label to set. If it is empty, the plugin sets an annotation.
 		Label string `json:"label"`
 	}
 }

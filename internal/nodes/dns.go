@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// DNSAddress is where the DNS Service belongs: by custom, the tenth address of
-// the first range of Services.
+// DNSAddress returns the DNS Service's IP, which by convention is the tenth
+// address of the first Service range.
 func DNSAddress(services netip.Prefix) (netip.Addr, error) {
 	address := services.Masked().Addr()
 	for range 10 {

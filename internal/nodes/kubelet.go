@@ -15,7 +15,7 @@ import (
 	"github.com/master/master/internal/pki"
 )
 
-// Where the unit expects things on the node.
+// These are the paths that the kubelet's unit expects on the node.
 const (
 	InstallDir = "/etc/kubelet"
 	UnitFile   = "kubelet.service"
@@ -79,7 +79,7 @@ func (k Kubelet) configuration() configuration {
 		ClusterDNS: []netip.Addr{k.DNS}, ClusterDomain: "cluster.local",
 		CgroupDriver: "systemd", RegisterWithTaints: k.Taints,
 	}
-	// The kubelet looks for it beside this file.
+	// The kubelet resolves this path relative to its configuration file.
 	c.Authentication.X509.ClientCAFile = clientCAFile
 	return c
 }
@@ -88,7 +88,7 @@ func unit() systemd.Unit {
 	return systemd.Unit{
 		Description: "Kubernetes node agent",
 		After:       []string{"containerd.service"},
-		// systemd finds it in /usr/local/bin or /usr/bin.
+		// systemd finds the kubelet in /usr/local/bin or /usr/bin.
 		Command: []string{
 			"kubelet",
 			"--config=" + path.Join(InstallDir, configFile),

@@ -1,5 +1,5 @@
-// Package nodes lets a stock kubelet into the cluster: it keeps the bootstrap
-// tokens, and makes the files that a kubelet needs to use one.
+// Package nodes lets a stock kubelet join the cluster. It manages bootstrap
+// tokens, and generates the files that a kubelet needs to use one.
 package nodes
 
 import (
@@ -21,13 +21,14 @@ import (
 	"k8s.io/cluster-bootstrap/util/tokens"
 )
 
-// group holds master's tokens alone, so that one made for another purpose admits no node.
+// group is given only to master's tokens, so that a bootstrap token made for
+// another purpose cannot join a node.
 const group = tokenapi.BootstrapDefaultGroup + ":master:nodes"
 
 // Token describes a bootstrap token, without its secret.
 type Token struct {
 	ID string `json:"id"`
-	// Expires is zero for a token that never does, which master does not make.
+	// Expires is zero for a token that never expires. Master creates no such tokens.
 	Expires     time.Time `json:"expires,omitzero"`
 	Description string    `json:"description,omitempty"`
 }
@@ -90,12 +91,12 @@ func ListTokens(ctx context.Context, client kubernetes.Interface) ([]Token, erro
 	for _, secret := range stored.Items {
 		id, ok := secrets.ParseName(secret.Name)
 		if !ok {
-			continue // the API server passes over it too
+			continue // the API server ignores this Secret too
 		}
 		token := Token{ID: id, Description: secrets.GetData(&secret, tokenapi.BootstrapTokenDescriptionKey)}
 		if text := secrets.GetData(&secret, tokenapi.BootstrapTokenExpirationKey); text != "" {
 			if token.Expires, err = time.Parse(time.RFC3339, text); err != nil {
-				token.Expires = secret.CreationTimestamp.Time // the API server takes it for expired
+				token.Expires = secret.CreationTimestamp.Time // the API server treats the token as expired
 			}
 		}
 		found = append(found, token)
@@ -111,7 +112,7 @@ func TokenID(text string) (id string, ok bool) {
 	return text, tokenutil.IsValidBootstrapTokenID(text)
 }
 
-// DeleteToken ends a token's life. Nodes that joined with it stay.
+// DeleteToken revokes a token. Nodes that joined with it stay in the cluster.
 func DeleteToken(ctx context.Context, client kubernetes.Interface, id string) error {
 	err := client.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, tokenutil.BootstrapTokenSecretName(id), metav1.DeleteOptions{})
 	if apierrors.IsNotFound(err) {

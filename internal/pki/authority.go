@@ -83,7 +83,8 @@ func (s Store) load(authority Authority) (*signer, error) {
 	return ca, nil
 }
 
-// read accepts an expired one, which must still go into and out of snapshots.
+// read returns an authority even if it has expired, because snapshots must still
+// save and restore it.
 func (s Store) read(authority Authority) (*signer, error) {
 	path := s.CACert(authority)
 	certPEM, err := os.ReadFile(path)
@@ -105,7 +106,8 @@ func (s Store) read(authority Authority) (*signer, error) {
 	if !pair.Leaf.IsCA {
 		return nil, unusable(path, errors.New("it is not a CA certificate"))
 	}
-	// Upstream's signers take no chain, and whoever else it vouches for would be trusted.
+	// Upstream's signers do not accept a chain, and every other CA in the file would
+	// be trusted too.
 	if len(pair.Certificate) > 1 && (authority == ClientCA || authority == KubeletServingCA) {
 		return nil, fmt.Errorf("%s holds %d certificates; keep only the one that belongs to %s", path, len(pair.Certificate), s.CAKey(authority))
 	}

@@ -29,7 +29,7 @@ func newEncryptionConfig() ([]byte, error) {
 				{Secretbox: &apiserverv1.SecretboxConfiguration{
 					Keys: []apiserverv1.Key{{Name: "key1", Secret: base64.StdEncoding.EncodeToString(key)}},
 				}},
-				// Reads what an external etcd held in plain text before.
+				// The identity provider reads Secrets that an external etcd already held in plain text.
 				{Identity: &apiserverv1.IdentityConfiguration{}},
 			},
 		}},

@@ -13,9 +13,9 @@ import (
 	"github.com/master/master/internal/files/atomicfile"
 )
 
-// fingerprints are the digests of the keys in each file, by its name. A CA's key
-// is checked against its certificate; a few changed bytes in the service-account
-// key or the encryption key would only make another valid one.
+// fingerprints maps a file's name to the digests of its keys. A CA's key can be
+// checked against its certificate, but a corrupted service-account key or
+// encryption key may still parse, so only a digest detects the damage.
 type fingerprints map[string][]string
 
 func (f fingerprints) add(file string, key []byte) {
@@ -24,7 +24,7 @@ func (f fingerprints) add(file string, key []byte) {
 
 func (s Store) fingerprintsFile() string { return s.path("fingerprints.json") }
 
-// RecordRoots is CheckRoots, and has later checks expect the keys that it found.
+// RecordRoots runs CheckRoots and records the keys' fingerprints for later checks.
 func (s Store) RecordRoots() error {
 	current, err := s.checkRoots()
 	if err != nil {
@@ -37,8 +37,8 @@ func (s Store) RecordRoots() error {
 	return atomicfile.Write(s.fingerprintsFile(), data)
 }
 
-// checkKeys requires one recorded key in each file, which leaves room to rotate
-// by adding a key before the old one is removed.
+// checkKeys requires each file to still hold at least one recorded key. This
+// allows rotation by adding a key before the old one is removed.
 func (s Store) checkKeys() (fingerprints, error) {
 	signing, badSigning := readKey(s.ServiceAccountKey())
 	secrets, badSecrets := s.encryptionKeys()
@@ -54,7 +54,7 @@ func (s Store) checkKeys() (fingerprints, error) {
 	for _, secret := range secrets {
 		current.add(s.EncryptionConfig(), []byte(secret))
 	}
-	// A lost record costs only this check.
+	// If the fingerprints are missing or damaged, the comparison is skipped.
 	if data, err := os.ReadFile(s.fingerprintsFile()); err != nil || json.Unmarshal(data, &recorded) != nil {
 		return current, nil
 	}

@@ -31,8 +31,9 @@ const (
 	KindIssued Kind = "issued"
 )
 
-// A record outlives its certificate, to explain why its holder was locked out.
-const recordAfterlife = 30 * 24 * time.Hour
+// recordRetention is how long the record of an expired certificate is kept, to
+// explain why its holder was locked out.
+const recordRetention = 30 * 24 * time.Hour
 
 // Certificate is an entry of the store's inventory.
 type Certificate struct {
@@ -74,8 +75,8 @@ func (s Store) record(name string, certPEM []byte) error {
 		return err
 	}
 	for _, file := range earlier {
-		if time.Since(file.cert.NotAfter) > recordAfterlife {
-			_ = os.Remove(file.path) // another command may have been first
+		if time.Since(file.cert.NotAfter) > recordRetention {
+			_ = os.Remove(file.path) // another command may have removed it already
 		}
 	}
 	if name == "" {
@@ -100,8 +101,7 @@ type certificateFile struct {
 	cert       *x509.Certificate
 }
 
-// readCertificates passes over a damaged file. Mending or reporting it is for
-// whoever needs it.
+// readCertificates skips damaged files. The code that uses such a file repairs or reports it.
 func readCertificates(dir, extension string) ([]certificateFile, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

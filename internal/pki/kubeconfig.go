@@ -11,8 +11,8 @@ import (
 )
 
 // WriteKubeconfig writes a kubeconfig for use on this host. It refers to the
-// leaf's file, so clients follow a renewal, and by a relative path, so the data
-// directory can be moved.
+// leaf's file, so that clients pick up renewals. The path is relative, so that the
+// data directory can be moved.
 func (s Store) WriteKubeconfig(path, server string, leaf Leaf) error {
 	relative, err := filepath.Rel(filepath.Dir(path), string(s))
 	if err != nil {

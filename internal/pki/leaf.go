@@ -31,8 +31,9 @@ type Leaf struct {
 	Authority Authority
 	User      string
 	Groups    []string
-	// Hosts are DNS names and IP addresses. With any, it is a serving
-	// certificate, and otherwise a client's. An etcd member's is both.
+	// Hosts are DNS names and IP addresses. A leaf with hosts is a serving
+	// certificate, and one without is a client certificate. An etcd member's
+	// certificate is both.
 	Hosts    []string
 	Lifetime time.Duration
 }
@@ -75,9 +76,9 @@ func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
 	return credential, atomicfile.Write(s.LeafFile(leaf.Name), slices.Concat(credential.Cert, credential.Key))
 }
 
-// Issue returns a new leaf for use elsewhere. The store keeps its certificate,
-// so that its expiry can be seen, and not its key. If the leaf has a name, that
-// record replaces the last one of the name.
+// Issue returns a new leaf for use elsewhere. The store records the certificate,
+// so that its expiry can be listed, but not the key. The record of a named leaf
+// replaces the previous record with that name.
 func (s Store) Issue(leaf Leaf) (Credential, error) {
 	ca, err := s.load(leaf.Authority)
 	if err != nil {
@@ -131,7 +132,7 @@ func (l Leaf) template() *x509.Certificate {
 	return template
 }
 
-// canonical gives hosts the one order and spelling in which they are read back.
+// canonical sorts and normalizes hosts, so that they compare equal to a parsed certificate's.
 func canonical(hosts []string) []string {
 	spelled := sets.New[string]()
 	for _, host := range hosts {

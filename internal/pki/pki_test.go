@@ -103,7 +103,7 @@ func TestRecordOfIssuedCertificates(t *testing.T) {
 			must(t, err)
 		}
 		issue("", "forgotten")
-		time.Sleep(recordAfterlife + 2*time.Hour)
+		time.Sleep(recordRetention + 2*time.Hour)
 		issue("../unit", "replaced")
 		issue("../unit", "current")
 		issue("", "ada")

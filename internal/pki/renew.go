@@ -10,14 +10,15 @@ import (
 )
 
 // Renew makes sure that each wanted leaf is stored and current, as Ensure does.
-// It does the same for the other stored leaves, such as that of a component that
-// has been turned off. They all get the lifetime.
+// It does the same for the other stored leaves, such as the leaf of a component that
+// has been turned off. Every reissued leaf gets the given lifetime.
 func (s Store) Renew(wanted []Leaf, lifetime time.Duration) error {
 	_, err := s.reissue(wanted, lifetime, false)
 	return err
 }
 
-// Rotate gives those same leaves a new key and certificate, and returns their names.
+// Rotate gives every leaf that Renew covers a new key and certificate, and returns
+// their names.
 func (s Store) Rotate(wanted []Leaf, lifetime time.Duration) ([]string, error) {
 	return s.reissue(wanted, lifetime, true)
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/master/master/internal/files/userfile"
 )
 
-// Roots are the files that make a cluster what it is, by name: every master of
-// it has the same, and all else in a store can be issued again from them.
+// Roots maps file names to the cluster's CAs, service-account key and encryption
+// key. Every master of a cluster has the same roots, and everything else in a
+// store can be reissued from them.
 type Roots map[string][]byte
 
 func (s Store) rootFiles() []string {
@@ -49,8 +50,8 @@ func (s Store) WriteRoots(roots Roots) error {
 	return s.CheckRoots()
 }
 
-// adoptRoots makes the files that a user has brought private, and plain UTF-8,
-// which is all that upstream reads.
+// adoptRoots restricts the permissions of the root files that a user has supplied,
+// and converts them to plain UTF-8, the only encoding that upstream reads.
 func (s Store) adoptRoots() error {
 	for _, file := range s.rootFiles() {
 		text, err := userfile.ReadText(file)
@@ -63,7 +64,7 @@ func (s Store) adoptRoots() error {
 			return err
 		}
 		if err := os.Chmod(file, 0o600); err != nil {
-			return fmt.Errorf("%w; make it this user's own", err)
+			return fmt.Errorf("%w; chown the file to the user that runs master", err)
 		}
 	}
 	return nil

@@ -26,9 +26,9 @@ func (s Store) path(name string) string { return filepath.Join(string(s), name) 
 // ServiceAccountKey is the file of the key that signs service-account tokens.
 func (s Store) ServiceAccountKey() string { return s.path("service-account.key") }
 
-// CreateRoots makes those of the CAs, the service-account key and the encryption
-// key that are missing, and keeps those that a user has put there. Call it only
-// while no data depends on them. It can be interrupted and called again.
+// CreateRoots creates any missing CA, service-account key or encryption key, and
+// keeps the ones that a user has supplied. Call it only while no data depends on
+// them. It can be interrupted and called again.
 func (s Store) CreateRoots() error {
 	if err := s.adoptRoots(); err != nil {
 		return err

@@ -23,7 +23,7 @@ import (
 type Component struct {
 	// Name is a DNS label. The Lease is "master-NAME" unless configured.
 	Name string
-	// User is who the component is to the API server. Empty means
+	// User is the component's user name in the API server. Empty means
 	// "system:master:NAME".
 	User string
 	// Rules are what User may do in the whole cluster, besides holding its Lease.
@@ -31,8 +31,9 @@ type Component struct {
 	Rules []rbacv1.PolicyRule
 	// NamespaceRules are what User may do in single namespaces.
 	NamespaceRules map[string][]rbacv1.PolicyRule
-	// Configure reads the component's settings and files afresh. It must not use
-	// the network or change anything: `master config validate` calls it too.
+	// Configure reads the component's settings and files before each attempt. It must
+	// not use the network or change anything, because `master config validate` calls
+	// it too.
 	Configure func() (Plan, error)
 }
 
@@ -45,10 +46,10 @@ type Plan struct {
 	// Files are the files that Configure read. A reload restarts the component
 	// when one has changed.
 	Files []string
-	// Verify, if set, finds the mistakes that Run would, without a cluster.
+	// Verify, if set, reports the configuration errors that Run would, without a cluster.
 	Verify func(ctx context.Context) error
-	// Run prepares all that needs no write, such as caches, and then calls
-	// attempt.Lead. It waits for the goroutines that it starts.
+	// Run does the setup that needs no writes, such as filling caches, and then calls
+	// attempt.Lead. It must wait for the goroutines that it starts.
 	Run func(ctx context.Context, attempt Attempt) error
 
 	// Builtin is reserved for master's own components. Leave it empty.
@@ -65,9 +66,9 @@ type Work func(ctx context.Context, ready func()) error
 type Attempt interface {
 	// ClientConfig returns a copy of the configuration from which to build every
 	// client. Such clients can always read, and can write only during the term.
-	// The fence is its WrapTransport, which a derived configuration must keep.
+	// WrapTransport enforces this, so a derived configuration must keep it.
 	ClientConfig() *rest.Config
-	// Lead waits for the Lease and runs work for one term. It returns after work
-	// has, with the reason that the term ended. Call it once.
+	// Lead waits for the Lease and runs work for one term. After work has returned,
+	// Lead returns the reason that the term ended. Call it once.
 	Lead(ctx context.Context, work Work) error
 }

@@ -24,7 +24,8 @@ func Parallel(ctx context.Context, tasks ...func(context.Context) error) error {
 				once.Do(func() {
 					first = err
 					if ctx.Err() == nil {
-						// At once, so that a task that will not stop cannot keep the Lease.
+						// The attempt fails immediately, so that a task that ignores cancellation cannot
+						// keep the Lease.
 						exits.Current().Fail(err)
 					}
 					cancel(err)

@@ -12,10 +12,11 @@ var builtinAddons = []string{"coredns", "kube-proxy", "flannel"}
 // Addons configures the manifests that master applies.
 type Addons struct {
 	Client `yaml:",inline"`
-	// Manifests is a folder of YAML and JSON files. Naming one turns the component on.
+	// Manifests is a folder of YAML and JSON files to apply. Setting it turns the
+	// addons component on.
 	Manifests Path `yaml:"manifests,omitempty"`
 	// Builtin names manifests that come with master: "coredns", "kube-proxy" and
-	// "flannel". Naming one turns the component on.
+	// "flannel". Naming one turns the addons component on.
 	Builtin []string `yaml:"builtin,omitempty"`
 	// Prune deletes an object when it is taken out of the manifests.
 	Prune bool `yaml:"prune,omitempty"`

@@ -41,8 +41,8 @@ func (a Arg) String() string { return "--" + a.Name + "=" + a.Value }
 // Args is an ordered list of flags, in which a name may repeat.
 type Args []Arg
 
-// Override returns a followed by stronger. A name that stronger has at all is
-// removed from a: upstream's list flags would otherwise add the two together.
+// Override returns the arguments of a followed by stronger. Every name in stronger
+// is first removed from a, because upstream's list flags would merge both values.
 func (a Args) Override(stronger Args) Args {
 	return append(a.Without(stronger.names()...), stronger...)
 }

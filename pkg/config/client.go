@@ -5,20 +5,20 @@ import (
 	"time"
 )
 
-// Client holds the settings that every component with a Lease has. A field
-// left at its zero value defers to the next weaker source.
+// Client holds the settings that every component with a Lease has. A field left at
+// its zero value is inherited from the source with the next lower precedence.
 type Client struct {
 	ClientConnection ClientConnection `yaml:"clientConnection,omitempty"`
 	LeaderElection   LeaderElection   `yaml:"leaderElection,omitempty"`
 }
 
-// ClientConnection shapes a component's requests, under upstream's field names.
+// ClientConnection configures a component's API client, with upstream's field names.
 type ClientConnection struct {
 	// Kubeconfig replaces the credentials that the component would be given.
 	Kubeconfig Path `yaml:"kubeconfig,omitempty"`
 	// QPS limits each client's requests per second. Negative means no limit.
 	QPS float32 `yaml:"qps,omitempty"`
-	// Burst is how far a client may run ahead of QPS.
+	// Burst is how many requests a client may send in a burst above QPS.
 	Burst int `yaml:"burst,omitempty"`
 	// ContentType is the encoding of requests.
 	ContentType string `yaml:"contentType,omitempty"`
@@ -28,9 +28,10 @@ type ClientConnection struct {
 
 // LeaderElection describes a component's Lease, under upstream's field names.
 type LeaderElection struct {
-	// LeaderElect false runs the component without a lock.
+	// LeaderElect can be set to false to run the component without a Lease.
 	LeaderElect *bool `yaml:"leaderElect,omitempty"`
-	// LeaseDuration is how long others wait after the last renewal that they saw.
+	// LeaseDuration is how long a standby waits after the last renewal that it saw
+	// before it takes the Lease.
 	LeaseDuration time.Duration `yaml:"leaseDuration,omitempty"`
 	// RenewDeadline is how long a leader keeps writing without a renewal.
 	RenewDeadline time.Duration `yaml:"renewDeadline,omitempty"`

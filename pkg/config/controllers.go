@@ -12,7 +12,7 @@ type Controllers struct {
 	Client `yaml:",inline"`
 	// Args are flags of kube-controller-manager. They apply to every group too.
 	Args Args `yaml:"args,omitempty"`
-	// Groups take controllers out from under the main Lease.
+	// Groups run some controllers under their own Leases instead of the main Lease.
 	Groups []ControllerGroup `yaml:"groups,omitempty"`
 }
 
@@ -23,9 +23,9 @@ type ControllerGroup struct {
 	Name string `yaml:"name"`
 	// Controllers are upstream's names or aliases, as in its --controllers flag.
 	Controllers []string `yaml:"controllers"`
-	// DisabledInStock declares that every stock kube-controller-manager of the
-	// cluster has these controllers disabled, so that the group may run while one
-	// holds the main Lease.
+	// DisabledInStock declares that every stock kube-controller-manager of the cluster
+	// has these controllers disabled. The group may then run while a stock
+	// kube-controller-manager holds the main Lease.
 	DisabledInStock bool `yaml:"disabledInStock,omitempty"`
 	Client          `yaml:",inline"`
 }
@@ -39,7 +39,7 @@ type NamespaceSecurity struct {
 	ReuseAfter time.Duration `yaml:"reuseAfter,omitempty"`
 }
 
-// Leaves room in a DNS label for the prefix "controllers-".
+// maxGroupName leaves room in a DNS label for the prefix "controllers-".
 const maxGroupName = 50
 
 func (v *validator) controllers() {

@@ -108,7 +108,7 @@ func (d *decoder) scalar(node *yaml.Node, out reflect.Value, path string) {
 	case out.Kind() == reflect.String:
 		out.SetString(node.Value)
 	default:
-		// Without its tag and quotes, "500" reads as 500 does.
+		// The tag and quotes are dropped, so that "500" decodes as a number.
 		plain := yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}
 		if isNull(&plain) || plain.Decode(out.Addr().Interface()) != nil {
 			d.fail(node, path, fmt.Sprintf("want %s, not %q", describe(out), node.Value))

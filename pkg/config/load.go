@@ -24,7 +24,8 @@ func Load(path string) (*Config, error) {
 	d := decoder{file: path, dir: filepath.Dir(cfg.file), origins: map[string]string{}}
 	d.decode(documents[0], reflect.ValueOf(cfg).Elem(), "")
 	cfg.origins = d.origins
-	// Another program's file would otherwise be buried in unknown keys.
+	// The header is checked first, so that another program's file gives one error and
+	// not a list of unknown keys.
 	if cfg.APIVersion != APIVersion || cfg.Kind != Kind {
 		return nil, fmt.Errorf("%s is a %s %s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's and OpenShift 3's",
 			path, cfg.APIVersion, cfg.Kind, APIVersion, Kind)

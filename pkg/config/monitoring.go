@@ -9,10 +9,11 @@ import (
 
 // Status configures the status port.
 type Status struct {
-	// CertFile is its serving certificate. Empty means one from the cluster's CA,
-	// or in a process without the CA's key a self-signed one.
+	// CertFile is the status port's serving certificate. If it is empty, master issues
+	// one from the cluster's CA, or a self-signed one if the process lacks the CA's
+	// key.
 	CertFile Path `yaml:"certFile,omitempty"`
-	// KeyFile is that certificate's key. It may be the same file.
+	// KeyFile is the serving certificate's key. It may be the same file as CertFile.
 	KeyFile Path `yaml:"keyFile,omitempty"`
 	// ClientCAFile verifies callers' certificates. Empty means the cluster's client CA.
 	ClientCAFile Path `yaml:"clientCAFile,omitempty"`
@@ -21,11 +22,13 @@ type Status struct {
 	// SchedulerPort serves the scheduler's health and metrics as the stock
 	// program does on 10259. Zero means no such port.
 	SchedulerPort int `yaml:"schedulerPort,omitempty"`
-	// ControllersPort does the same for the controllers, whose stock port is 10257.
+	// ControllersPort serves the controllers' health and metrics as the stock program
+	// does on 10257. Zero means no such port.
 	ControllersPort int `yaml:"controllersPort,omitempty"`
 }
 
-// statusFiles reads them, since no component would report their mistakes.
+// statusFiles loads the status port's TLS files, because no component would report
+// their errors.
 func (v *validator) statusFiles() {
 	status := v.cfg.Status
 	v.check((status.CertFile == "") == (status.KeyFile == ""), "status.certFile", "goes together with status.keyFile; set both")

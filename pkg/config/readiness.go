@@ -14,10 +14,11 @@ import (
 type Readiness struct {
 	// Gates must all pass.
 	Gates []Gate `yaml:"gates,omitempty"`
-	// Snapshot saves a snapshot the first time that the cluster is ready.
+	// Snapshot saves an etcd snapshot the first time that the cluster is ready.
 	Snapshot bool `yaml:"snapshot,omitempty"`
-	// MarkerFile is written after that, or if it is missing at a later start. It
-	// must be absolute: unlike a [Path], it is no input that a snapshot would carry.
+	// MarkerFile is a file to write once the cluster is first ready, after any
+	// snapshot. A later start writes it again if it is missing. The path must be
+	// absolute.
 	MarkerFile string `yaml:"markerFile,omitempty"`
 }
 
@@ -49,6 +50,7 @@ type Workload struct {
 
 func (v *validator) readiness() {
 	readiness := v.cfg.Readiness
+	// MarkerFile is not a Path, because snapshots include the file that each Path names.
 	v.check(readiness.MarkerFile == "" || filepath.IsAbs(readiness.MarkerFile), "readiness.markerFile", "want an absolute path, such as /run/master/ready")
 	v.check(!readiness.Snapshot || v.cfg.Kubeconfig == "" && len(v.cfg.Etcd.Servers) == 0, "readiness.snapshot",
 		"needs the embedded etcd, which does not run with kubeconfig or etcd.servers; remove it")

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// Upstream's own limit for a cluster.
+	// maxSimulatedNodes is the largest cluster that upstream supports.
 	maxSimulatedNodes = 5000
 	maxSimulatedGPUs  = 16
 )
@@ -42,18 +42,20 @@ type Rebalancer struct {
 	PolicyFile Path `yaml:"policyFile,omitempty"`
 	// SettleTime is how long a node must be Ready and schedulable before pods move to it.
 	SettleTime time.Duration `yaml:"settleTime"`
-	// Interval, if above zero, also starts a round this long after the last.
+	// Interval is the time after one round of rebalancing at which another starts.
+	// Zero means no periodic rounds.
 	Interval time.Duration `yaml:"interval,omitempty"`
-	// Margin is by how much a preferred node's score must beat that of the pod's own.
+	// Margin is how many points a preferred node must score above the pod's current
+	// node for the pod to move.
 	Margin int `yaml:"margin,omitempty"`
-	// DryRun reports the evictions and makes none.
+	// DryRun reports which pods would be evicted, and evicts none.
 	DryRun bool `yaml:"dryRun,omitempty"`
 }
 
 // GPUExtender configures the GPU extender.
 type GPUExtender struct {
 	Client `yaml:",inline"`
-	// Port is where it serves the scheduler, on the process's bind address.
+	// Port is where the extender listens for the scheduler, on the process's bind address.
 	Port int `yaml:"port,omitempty"`
 }
 

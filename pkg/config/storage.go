@@ -16,18 +16,19 @@ const minCertificateLifetime = 30 * time.Second
 type Etcd struct {
 	// Servers are the URLs of an etcd to use instead of running one.
 	Servers []string `yaml:"servers,omitempty"`
-	// CAFile verifies those servers.
+	// CAFile holds the CA that verifies the external etcd's servers.
 	CAFile Path `yaml:"caFile,omitempty"`
-	// CertFile is the client certificate presented to them.
+	// CertFile is the client certificate for the external etcd.
 	CertFile Path `yaml:"certFile,omitempty"`
-	// KeyFile is its key.
+	// KeyFile is the key of that client certificate.
 	KeyFile Path `yaml:"keyFile,omitempty"`
 	// MinFreeSpace is a quantity such as 128Mi. Writes are refused while the disk
 	// has less than this beyond the room that defragmentation needs.
 	MinFreeSpace string `yaml:"minFreeSpace,omitempty"`
-	// PeerPort is where the other masters reach this one's etcd. A single master
-	// does not open it. Zero means 2380 beside the default SecurePort, and a port
-	// derived from any other, so that masters can share a host.
+	// PeerPort is where the other masters reach this master's etcd. A single master
+	// does not open it. Zero means 2380 if the API server has its default port, and
+	// otherwise a port derived from the API server's, so that masters can share a
+	// host.
 	PeerPort int `yaml:"peerPort,omitempty"`
 	// JoinFile is an invitation to join another master's cluster on the first start.
 	JoinFile Path `yaml:"joinFile,omitempty"`
@@ -46,9 +47,9 @@ type Certificates struct {
 type Snapshots struct {
 	// Interval is the time between scheduled snapshots. Zero turns them off.
 	Interval time.Duration `yaml:"interval"`
-	// Keep is how many scheduled snapshots are kept. No other is ever removed.
+	// Keep is how many scheduled snapshots are kept. Other snapshots are never removed.
 	Keep int `yaml:"keep,omitempty"`
-	// Directory holds them. Empty means snapshots/ in the data directory.
+	// Directory holds the snapshots. Empty means snapshots/ in the data directory.
 	Directory Path `yaml:"directory,omitempty"`
 	// Command is a program and its arguments, run after each snapshot that the
 	// process takes. The file's path replaces an argument "{}", or else comes last.
@@ -61,7 +62,7 @@ func (c *Config) setStorageDefaults() {
 	c.Snapshots = Snapshots{Interval: 6 * time.Hour, Keep: 8}
 }
 
-func (v *validator) upkeep() {
+func (v *validator) maintenance() {
 	c := v.cfg
 	v.check(c.Certificates.Lifetime >= minCertificateLifetime, "certificates.lifetime", fmt.Sprintf("must be at least %s", minCertificateLifetime))
 	v.check(c.Snapshots.Interval == 0 || c.Snapshots.Interval >= time.Second, "snapshots.interval", "must be at least 1s, or 0 for no scheduled snapshots")

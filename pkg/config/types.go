@@ -20,9 +20,9 @@ type Config struct {
 
 	// Components names what to run. Empty means the default set.
 	Components []string `yaml:"components,omitempty"`
-	// With adds components to that set.
+	// With adds components to the set that runs.
 	With []string `yaml:"with,omitempty"`
-	// Without removes components from it.
+	// Without removes components from the set that runs.
 	Without []string `yaml:"without,omitempty"`
 
 	// BindAddress is the IP that the API server and the status port listen on.
@@ -93,7 +93,7 @@ type Supervisor struct {
 	// InitialBackoff is the wait after a first failure. It doubles with each
 	// further one.
 	InitialBackoff time.Duration `yaml:"initialBackoff,omitempty"`
-	// MaxBackoff caps that wait.
+	// MaxBackoff is the longest wait between two attempts.
 	MaxBackoff time.Duration `yaml:"maxBackoff,omitempty"`
 	// StartTimeout is how long a component may stay Starting while its
 	// dependencies are healthy. It doubles each time that it is exceeded.

@@ -23,7 +23,7 @@ func (c *Config) Validate() error {
 	v := &validator{cfg: c}
 	v.addresses()
 	v.networks()
-	v.upkeep()
+	v.maintenance()
 	v.externalEtcd()
 	v.controllers()
 	v.statusFiles()

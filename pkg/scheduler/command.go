@@ -49,7 +49,7 @@ func (o Options) configure() (component.Plan, error) {
 			return component.Plan{}, file.blame(err)
 		}
 	}
-	// Upstream's plugins only compute, so workers beyond the cores are overhead.
+	// Upstream's plugins are CPU-bound, so more workers than cores only add overhead.
 	if file.Parallelism == nil && len(o.Plugins) == 0 {
 		file.Parallelism = new(int32(min(runtime.GOMAXPROCS(0), parallelize.DefaultParallelism)))
 	}
@@ -77,8 +77,8 @@ func (o Options) configure() (component.Plan, error) {
 	return plan, err
 }
 
-// verify builds a scheduler that cannot connect, since only that checks which
-// plugins exist and what they make of their arguments.
+// verify builds a scheduler with an offline client, because upstream checks plugin
+// names and arguments only while it builds one.
 func (c *command) verify(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -110,7 +110,7 @@ func (c *command) run(ctx context.Context, attempt component.Attempt) error {
 			defer built.publishResources()()
 			ready()
 			built.ran = true
-			// With election off it returns an error even when told to stop.
+			// With leader election off, app.Run returns an error even after a clean stop.
 			if err := app.Run(ctx, built.cfg, built.scheduler); ctx.Err() == nil {
 				return err
 			}
@@ -123,7 +123,7 @@ func (c *command) run(ctx context.Context, attempt component.Attempt) error {
 	})
 }
 
-// setUp runs the command's set-up on generated files, which are gone afterwards.
+// setUp calls app.Setup with generated files, and removes the files afterwards.
 func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, error) {
 	dir, err := os.MkdirTemp(c.ScratchDir, "scheduler-")
 	if err != nil {
@@ -145,7 +145,8 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 		built.gpus = gpu.NewAllocator()
 		plugins = profiles.WithSharedGPU(plugins, built.gpus)
 	}
-	// Not serialised: a plugin's factory may block, and must hold up no other component.
+	// Setup runs outside flags.Serially, because a plugin's factory may block and must
+	// not delay other components.
 	built.cfg, built.scheduler, err = app.Setup(ctx, c.flags, func(registry frameworkruntime.Registry) error {
 		return registry.Merge(added.recording(plugins))
 	})

@@ -42,7 +42,8 @@ func (f *configFile) blame(err error) error {
 	return fmt.Errorf("%s: %w", f.path, err)
 }
 
-// clientArgs lifts out the settings that master applies itself.
+// clientArgs returns the file's client and Lease settings as flags. Master applies
+// them itself.
 func (f *configFile) clientArgs() config.Args {
 	connection, lease := f.ClientConnection, f.LeaderElection
 	return config.Client{

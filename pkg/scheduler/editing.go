@@ -27,7 +27,8 @@ type addedPlugins map[string][]fwk.Plugin
 
 // recording returns a registry whose plugins are noted as they are built.
 func (a addedPlugins) recording(registry frameworkruntime.Registry) frameworkruntime.Registry {
-	// Registered so that a profile can name it; newPipeline builds the one that runs.
+	// This placeholder lets a profile name the default applier. newPipeline builds the
+	// one that runs.
 	recording := frameworkruntime.Registry{prebind.DefaultApplier: func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
 		return &draft.Applier{}, nil
 	}}
@@ -106,8 +107,8 @@ func newDefaultApplier(built framework.Framework, configs []schedulerapi.PluginC
 			}
 		}
 	}
-	// We send the Binding only in the default binder's place. Another binder must
-	// have its turn, and would leave the annotations behind.
+	// Master sends the Binding itself only in place of the default binder. Any other
+	// binder must still be called, and would not send the annotations.
 	ours := args.AnnotateBinding && built.ListPlugins().Bind.Enabled[0].Name == names.DefaultBinder
 	return &draft.Applier{Client: built.ClientSet(), AnnotatesBinding: func(pod *corev1.Pod) bool {
 		return ours && !slices.ContainsFunc(built.Extenders(), func(e fwk.Extender) bool { return e.IsBinder() && e.IsInterested(pod) })

@@ -9,8 +9,8 @@ import (
 	"github.com/master/master/internal/scheduling/gpu"
 )
 
-// instance is a scheduler that is set up, with what upstream leaves to the end
-// of the process to clean.
+// instance is a scheduler that has been set up. It holds the resources that
+// upstream releases only by exiting, so that close can release them.
 type instance struct {
 	cfg       *appconfig.CompletedConfig
 	scheduler *scheduler.Scheduler

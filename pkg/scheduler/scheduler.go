@@ -1,9 +1,9 @@
 // Package scheduler is the component that runs the kube-scheduler command.
 //
-// Master runs one that it makes from the configuration's scheduler section. To
-// add plugins to that one, use start.Options.SchedulerPlugins. To configure the
-// scheduler in code instead, pass the result of [New] in start.Options.Components,
-// where it takes the place of the built-in one.
+// Master builds its scheduler from the configuration's scheduler section. To add
+// plugins to it, use start.Options.SchedulerPlugins. To configure the scheduler in
+// code instead, pass the result of [New] in start.Options.Components, where it
+// replaces the built-in scheduler.
 //
 // The command's own leader election is off, because it ends the process when it
 // loses the Lease. Master holds the same Lease, kube-scheduler, on its behalf.

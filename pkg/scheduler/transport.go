@@ -17,8 +17,9 @@ import (
 
 // The scheduler command builds its clients from a kubeconfig file, and an auth
 // provider is the one part of such a file that can reach into their transports.
-// Ours replaces each transport with the attempt's, which has the credentials
-// and the fence. The file holds no secret, and fails closed without us.
+// Master's auth provider replaces each transport with the attempt's, which has the
+// credentials and the write fence. The file holds no secret, and is unusable
+// without that provider.
 const authProvider = "master-attempt"
 
 var sharedTransports sync.Map // kubeconfig path → http.RoundTripper
@@ -35,7 +36,7 @@ func init() {
 }
 
 // shareTransport writes a kubeconfig in dir whose clients use client's transport.
-// It can make clients until ctx ends.
+// New clients can be built from the kubeconfig until ctx ends.
 func shareTransport(ctx context.Context, dir string, client *rest.Config) (path string, err error) {
 	transport, err := rest.TransportFor(client)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/master/master/pkg/start"
 )
 
-// This is all of a program that has master's commands, and a component of its own.
+// This is a complete program with master's commands and a component of its own.
 func ExampleMain() {
 	idler := component.Component{Name: "idler", Configure: func() (component.Plan, error) {
 		return component.Plan{Run: func(ctx context.Context, attempt component.Attempt) error {

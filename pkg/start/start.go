@@ -48,9 +48,9 @@ type Options struct {
 // returns an error only if it cannot start, or has been removed from a cluster
 // of masters: a component that fails is retried.
 //
-// It takes over klog, package log, the garbage collector's settings and
-// Kubernetes' feature gates, so a program can run one at a time, and every call
-// must have the same gates.
+// Run takes over klog, package log, the garbage collector's settings and
+// Kubernetes' feature gates. So calls must not overlap, and every call in a
+// program must use the same feature gates.
 func Run(ctx context.Context, options Options) error {
 	dir, err := datadir.Find(options.DataDir)
 	if err != nil {

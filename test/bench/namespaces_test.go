@@ -24,7 +24,7 @@ func TestUIDRanges(t *testing.T) {
 		m := harness.Run(t, "api", "namespace-security")
 		namespaces, made := m.Client().CoreV1().Namespaces(), 0
 		for _, size := range []int{1000, 10000} {
-			// With ranges of their own, as after an upgrade: that is quicker to set up.
+			// These namespaces already have ranges, as after an upgrade, which is quicker to set up.
 			workqueue.ParallelizeUntil(t.Context(), 16, size-made, func(i int) {
 				existing := metav1.ObjectMeta{Name: fmt.Sprint("old-", made+i), Annotations: map[string]string{
 					"openshift.io/sa.scc.uid-range": fmt.Sprintf("%d/10000", 1_000_100_000+10000*(made+i)),

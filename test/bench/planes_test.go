@@ -16,7 +16,7 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// plane is a control plane under measurement, on one data directory.
+// plane is a control plane under measurement, with one data directory.
 type plane interface {
 	// start returns as soon as every process has been launched.
 	start()
@@ -116,7 +116,7 @@ func (s *stock) files() *harness.Master        { return s.m }
 
 func (s *stock) start() {
 	s.running = []*harness.Process{harness.Launch(s.t, exec.Command(harness.Build(s.t, harness.StockEtcd), s.etcd...))}
-	// Started together, the API server's first dial would fail and cost it a second.
+	// If both started together, the API server's first dial would fail and cost it a second.
 	await(s.t, "etcd", func() bool { return strings.Contains(s.running[0].Log(), "ready to serve client requests") })
 	s.running = append(s.running, s.startCopy("apiserver"))
 	awaitAPI(s.t, s.m)

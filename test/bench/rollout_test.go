@@ -23,8 +23,9 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// simulateNodes runs them in a process that belongs to neither side. It has a copy
-// of the binary, whose pages would otherwise halve master's share of them.
+// simulateNodes runs simulated nodes in a process that belongs to neither side.
+// The process runs a copy of the binary, because shared pages would halve master's
+// measured share of them.
 func simulateNodes(t *testing.T, m *harness.Master, count int) {
 	nodes := harness.New(t)
 	nodes.Program = nodes.Path("nodes")
@@ -50,7 +51,7 @@ func awaitBound(t *testing.T, client kubernetes.Interface, selector string, coun
 
 // probeLatency reads one small object ten times a second, as an outside client would.
 func probeLatency(t *testing.T, m *harness.Master) (p99 func() time.Duration) {
-	// Not an administrator, whom priority and fairness exempts.
+	// The client is not an administrator, because priority and fairness exempts administrators.
 	client := kubernetes.NewForConfigOrDie(harness.Config(t, m.Kubeconfig("outsider")))
 	m.CLI("kubectl", "create", "clusterrolebinding", "outsider", "--clusterrole=view", "--user=outsider")
 	ctx, cancel := context.WithCancel(t.Context())

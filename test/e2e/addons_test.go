@@ -103,7 +103,7 @@ func checkAddonChanges(t *testing.T, m *harness.Master) {
 		m.Write("manifests/setting.yaml", addonConfigMap("setting", value))
 		m.CLI("wait")
 		requireAddonValues(t, m, "after master wait", "setting", value)
-		// Someone else's field stays, and someone else's value in ours does not.
+		// Another manager's field is kept, and its change to a field of the manifest is reverted.
 		m.CLI("kubectl", "patch", "configmap", "setting", "-p", `{"data": {"value": "edited", "`+value+`": "added"}}`)
 	}
 	harness.Must(t, os.Remove(m.Path("manifests/setting.yaml")))
@@ -171,7 +171,7 @@ func TestAddonsPruneOnlyWhatWasTakenOut(t *testing.T) {
 	m.Write("manifests/space.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: space}\n")
 	m.CLI("wait")
 	folder, aside := m.Path("manifests"), m.Path("aside")
-	// The component has done all that it will about the folder when `master wait` says so.
+	// Once `master wait` returns, the component has finished with the folder.
 	requireAll := func(when string) {
 		t.Helper()
 		requireAddonValues(t, api, when, "kept", "there", "dropped", "there", "replaced", "there")
@@ -211,7 +211,7 @@ func TestAddonsPruneOnlyWhatWasTakenOut(t *testing.T) {
 	other.CLI("wait")
 	requireAddonValues(t, api, "after a takeover", "kept", "there", "other", "there")
 
-	// Nobody would ever mend the record of a unit that is gone.
+	// The Record of a unit that is gone must be ignored, because nothing would ever update it.
 	other.Write("manifests/bad.yaml", "[")
 	awaitMissing(t, api, "bad.yaml")
 	other.Stop()

@@ -23,7 +23,8 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// One master shows both kinds of upkeep that take time to pass.
+// One master covers both periodic tasks, certificate renewal and scheduled
+// snapshots, because each takes time.
 func TestUpkeepWhileRunning(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)

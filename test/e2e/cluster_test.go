@@ -16,7 +16,8 @@ import (
 func TestFirstRunAndRestart(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
-	// Too long for a socket address, and with all that URLs and lists treat specially.
+	// The path is too long for a socket address, and has characters that URLs and
+	// lists treat specially.
 	m.Dir = m.Path(strings.Repeat("long-", 25) + "a b,c:d%20?#é")
 	waiting := harness.Launch(t, m.Command("wait"))
 	m.Start("--simulated-nodes", "3")
@@ -92,7 +93,7 @@ func checkVersions(t *testing.T, m *harness.Master) {
 }
 
 func checkStatus(t *testing.T, m *harness.Master) {
-	// Spelled out, since scripts depend on these names.
+	// The fields are spelled out, because scripts depend on these names.
 	var report struct {
 		Components []struct {
 			Name      string  `json:"name"`
@@ -165,7 +166,7 @@ spec:
 	harness.Contains(t, m.CLI("kubectl", "get", "widgets"), "one")
 }
 
-// The first request is the one that has the documents built.
+// checkOpenAPI requests the OpenAPI documents, which are built on the first request.
 func checkOpenAPI(t *testing.T, m *harness.Master) {
 	harness.Contains(t, m.CLI("kubectl", "get", "--raw", "/openapi/v3"), `"api/v1"`, `"apis/apps/v1"`, `"apis/apiextensions.k8s.io/v1"`)
 	harness.Contains(t, m.CLI("kubectl", "explain", "deployment.spec.replicas"), "Number of desired pods")

@@ -130,7 +130,7 @@ func TestSchedulerConfigurationAndElectionSettings(t *testing.T) {
 	}))
 	defer extender.Close()
 	m := harness.New(t)
-	// As Notepad saves it.
+	// The file has a byte order mark and CRLF line endings, as Notepad saves it.
 	m.Write("scheduler.yaml", "\uFEFF"+strings.ReplaceAll(schedulerHeader+`
 clientConnection: {qps: 1000, burst: 1000}
 profiles: [{schedulerName: default-scheduler}, {schedulerName: second}]

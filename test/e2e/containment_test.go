@@ -106,7 +106,7 @@ controllers:
 		if c.kind == "panic" || c.kind == "fatal" {
 			harness.Contains(t, m.Log()[logged:], "reason="+string(c.want), "main.strike")
 		}
-		// Those that wait for the API server may lose their Leases meanwhile.
+		// Components that wait for the API server may lose their Leases meanwhile.
 		if c.component != "apiserver" {
 			requireOnlyRestarted(t, m, before, c.component)
 		}
@@ -138,7 +138,7 @@ func TestWhatWillNotStopIsReportedAndStaysFenced(t *testing.T) {
 		t.Error("no fenced write was counted")
 	}
 
-	// What is left of the dead attempt goes fatal beside its successor.
+	// A leftover goroutine of the failed attempt hits a fatal error while the next attempt runs.
 	successor := m.Status("writer")
 	m.Inject("lingerer", "fatal")
 	m.AwaitLog("the lingerer has gone")
@@ -178,7 +178,7 @@ func TestDatastoreAndAPIServerAreRetried(t *testing.T) {
 		return m.Write("master.yaml", quickRetries+fmt.Sprintf(
 			"etcd: {args: {listen-client-urls: 'http://%[1]s', advertise-client-urls: 'http://%[1]s', max-request-bytes: %d}}", address, maxRequestBytes))
 	}
-	// Too small for the default roles, so a post-start hook fails.
+	// This request size limit is too small for the default roles, so a post-start hook fails.
 	m.Start("api", "--config", configure(1000))
 	harness.Contains(t, m.AwaitState("etcd", supervisor.Backoff).LastError, "address already in use")
 	if api := m.Status("apiserver"); api.State != supervisor.Waiting || api.Restarts != 0 {
@@ -201,7 +201,7 @@ func TestStalledEtcdCostsLeasesAndNothingElse(t *testing.T) {
 	url := "http://" + harness.Loopback(harness.Port(t))
 	etcd := harness.Run(t, "etcd", "--etcd-arg", "listen-client-urls="+url, "--etcd-arg", "advertise-client-urls="+url)
 	m := harness.New(t)
-	// With Leases this long, only taking one's own back can be in time.
+	// With Leases this long, a component recovers in time only by reacquiring its own Lease.
 	m.StartReady(append(m.AuditArgs(), "--etcd-servers", url, "--simulated-nodes", "2", "--config", m.Write("master.yaml",
 		"supervisor: {unhealthyTimeout: 4s}\nleaderElection: {leaseDuration: 1h, renewDeadline: 6s, retryPeriod: 500ms}"))...)
 	load := harness.StartLoad(t, m.Client())

@@ -32,7 +32,7 @@ func startRival(t *testing.T, api *harness.Master, settings string, components .
 	return r
 }
 
-// rivalFaults each take a leader away, and return how to bring it back.
+// Each of rivalFaults disrupts a leader, and returns a function that restores it.
 var rivalFaults = []struct {
 	name   string
 	strike func(*rival) (mend func())

@@ -35,7 +35,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 		t.Run(fmt.Sprint("snapshot ", format), func(t *testing.T) {
 			t.Parallel()
 			m := harness.New(t)
-			// The command would refuse one from two minor versions ago.
+			// The command would refuse a snapshot from two minor versions ago.
 			lock, err := datadir.Dir(m.Dir).Lock()
 			harness.Must(t, err)
 			_, err = snapshot.Restore(t.Context(), lock, datadir.Dir(m.Dir), fixtures+"/snapshot.tar.gz")

@@ -61,8 +61,8 @@ func (b gpuBench) clear() {
 	harness.Must(b, b.client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(b.Context(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
 }
 
-// cards adds up the memory of the bound pods by card, apart from the product's
-// own parser. It fails the test on a card that is over-committed, and on a pod that
+// cards adds up the memory of the bound pods by card, without using master's own
+// parser. It fails the test on a card that is over-committed, and on a pod that
 // the device plugin could not serve.
 func (b gpuBench) cards() (memory map[string]int, running []corev1.Pod) {
 	b.Helper()

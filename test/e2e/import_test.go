@@ -86,7 +86,7 @@ oauthConfig: {sessionConfig: {sessionName: ssn}}
 	}
 }
 
-// Without half of a pair, upstream has a new complaint that hides the real one.
+// Dropping one of a pair of flags gives a new upstream error that hides the real one.
 func TestImportDropsOnlyTheCulprit(t *testing.T) {
 	t.Parallel()
 	view, omitted := imported(t, `apiVersion: kubeadm.k8s.io/v1beta3

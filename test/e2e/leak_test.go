@@ -10,7 +10,7 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// holdings are what a process would leak.
+// holdings are the resources that a process could leak.
 type holdings struct{ goroutines, descriptors, liveHeap int }
 
 func measureHoldings(t *testing.T, m *harness.Master) holdings {
@@ -33,8 +33,8 @@ func (h holdings) within(percent int, of holdings) bool {
 	return near(h.goroutines, of.goroutines) && near(h.descriptors, of.descriptors) && near(h.liveHeap, of.liveHeap)
 }
 
-// settledHoldings waits for what a restart has left to stop falling. Measured
-// sooner, the baseline would be too easy to stay under.
+// settledHoldings waits until resource use stops falling after a restart. An
+// earlier baseline would be too high to reveal a leak.
 func settledHoldings(t *testing.T, m *harness.Master) holdings {
 	least, steady := measureHoldings(t, m), 0
 	harness.Eventually(t, "the process to settle", func() error {

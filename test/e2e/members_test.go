@@ -113,7 +113,7 @@ func haGrow(t *testing.T, masters []*haMaster) (client kubernetes.Interface, led
 	first := masters[0]
 	first.StartReady(first.args...)
 	client, ledger = kubernetes.NewForConfigOrDie(harness.Config(t, first.Kubeconfig("ada", "system:masters"))), &harness.Ledger{}
-	// More than a newcomer receives in one message.
+	// The data is more than a new member receives in one message.
 	for range 6 {
 		harness.Must(t, ledger.Write(t.Context(), client, 500<<10))
 	}
@@ -199,7 +199,7 @@ func TestJoiningAndLeaving(t *testing.T) {
 	refusedJoin(stranger.Write("mispinned", string(mispinned)), 1, "is not the master that made the join file")
 
 	haAbandonJoin(t, first, stranger)
-	// With no timeout, a manager of the test's own removes the learner at once.
+	// The test's own manager has no timeout, so it removes the learner immediately.
 	cluster, err := membership.Connect(datadir.Dir(first.Dir))
 	harness.Must(t, err)
 	defer cluster.Close()
@@ -234,7 +234,7 @@ func TestJoiningAndLeaving(t *testing.T) {
 	}
 }
 
-// haAbandonJoin takes a place in the cluster, as a master would that then died.
+// haAbandonJoin adds a member that never starts, like a master that died while joining.
 func haAbandonJoin(t *testing.T, inviter, absent *haMaster) {
 	invitation, err := membership.ReadInvitation(absent.Write("abandoned", inviter.CLI("member", "invite")))
 	harness.Must(t, err)

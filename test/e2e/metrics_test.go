@@ -63,7 +63,7 @@ func TestMonitoring(t *testing.T) {
 	harness.Must(t, occupant.Close())
 	harness.Deploy(t, m.Client(), "web", 1)
 
-	// In order: the later ones restart and remove components.
+	// The steps run in order, because the later ones restart and remove components.
 	for _, step := range []struct {
 		name  string
 		check func(*testing.T, monitored)
@@ -333,7 +333,7 @@ func TestStatusPortWithOwnCertificates(t *testing.T) {
 	if code, _ := m.Get("/debug/pprof/goroutine", admin); code != http.StatusNotFound {
 		t.Errorf("pprof, which was not asked for: %d", code)
 	}
-	// As the printed scrape config connects.
+	// This client connects as the printed scrape config does.
 	byName := &rest.Config{TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(m.Dir, "pki", "serving-ca.crt"), ServerName: "master-status"}}
 	if code, _ := m.Get("/livez", byName); code != http.StatusOK {
 		t.Errorf("/livez under master's own certificate: %d", code)

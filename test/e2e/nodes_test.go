@@ -33,7 +33,7 @@ podCIDRs: [10.42.0.0/16, "fd00:42::/56"]
 addons: {manifests: manifests, builtin: [coredns, kube-proxy, flannel]}
 `
 
-// test/system has a real kubelet. Here the test takes its steps.
+// test/system has a real kubelet. This test makes the kubelet's requests itself.
 func TestNodesJoinADualStackCluster(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)

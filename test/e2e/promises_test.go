@@ -23,7 +23,7 @@ import (
 
 var addPromises = flag.Bool("add-promises", false, "add what is new to testdata/promises.txt")
 
-// What a release has offered stays. The record only grows.
+// Everything that a release has offered must keep working, so the record only grows.
 func TestPromisesAreKept(t *testing.T) {
 	t.Parallel()
 	const record = "testdata/promises.txt"

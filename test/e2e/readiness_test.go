@@ -68,7 +68,7 @@ readiness:
 	_, err = os.Stat(marker)
 	harness.Must(t, err)
 
-	// As after a reboot, for a marker under /run.
+	// A reboot removes a marker under /run in the same way.
 	m.Stop()
 	harness.Must(t, os.Remove(marker))
 	m.Start(args...)

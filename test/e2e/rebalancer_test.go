@@ -271,7 +271,7 @@ func TestRebalancer(t *testing.T) {
 			t.Fatalf("the first pod is on %s", first.Spec.NodeName)
 		}
 		awaitPodEvent(t, r.client, second.Name, "prefers "+homeNode, "no room on their GPUs")
-		// Both want the one card, and the first by name gets it.
+		// Both pods want the only card, and the first by name gets it.
 		r.deploy("third", 1, wantCard)
 		r.remove("first")
 		r.awaitPlaces("second", 1, allAtHome)

@@ -16,7 +16,7 @@ import (
 
 // listenAsSystemd returns a function that waits for a notification.
 func listenAsSystemd(t *testing.T, m *harness.Master) (await func(text string)) {
-	// Not under t.TempDir, whose name may be too long for a socket.
+	// The socket is not under t.TempDir, whose path may be too long for a socket address.
 	dir, err := os.MkdirTemp("", "notify")
 	harness.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })

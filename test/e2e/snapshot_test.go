@@ -79,7 +79,7 @@ func TestSnapshotAndRestore(t *testing.T) {
 
 	t.Run("over its own directory", func(t *testing.T) { checkRestoreInPlace(t, m.In(t), file) })
 
-	// Another host has the one file, and takes over the address.
+	// Another host has only the snapshot file, and takes over the address.
 	harness.Must(t, os.RemoveAll(m.Path("etc")))
 	harness.Must(t, os.RemoveAll(m.Dir))
 	other := harness.New(t)
@@ -116,7 +116,7 @@ func checkRestoreInPlace(t *testing.T, m *harness.Master, file string) {
 	m.CLI("snapshot", "save", "--data-dir", displaced[0], m.Path("displaced.tar.gz"))
 }
 
-// checkClientsRelist is about a client that saw a write which the snapshot lacks.
+// checkClientsRelist checks that a client relists if it saw a write that the snapshot lacks.
 func checkClientsRelist(t *testing.T, m *harness.Master, lost, seenVersion string) {
 	configMaps := m.Client().CoreV1().ConfigMaps("default")
 	if _, err := configMaps.Get(t.Context(), lost, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
@@ -138,7 +138,7 @@ func checkClientsRelist(t *testing.T, m *harness.Master, lost, seenVersion strin
 	}
 }
 
-// The data's recorded version is moved, since there is one binary.
+// The test edits the data's recorded version, because it has only one binary.
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
 	m := harness.Run(t, "etcd")

@@ -59,7 +59,7 @@ func TestSoakAnyOfThreeMastersDies(t *testing.T) {
 	for i, victim := range masters {
 		witness := masters[(i+1)%len(masters)]
 		haLose(t, victim, witness, client, ledger, fmt.Sprint("web-", i))
-		// It returns without its join file, and at another address.
+		// The master restarts without its join file, and at another address.
 		os.Remove(victim.Path("join.yaml"))
 		victim.peerPort = harness.Port(t)
 		victim.args = append(victim.args, "--peer-port", strconv.Itoa(victim.peerPort))
@@ -68,7 +68,7 @@ func TestSoakAnyOfThreeMastersDies(t *testing.T) {
 		witness.AwaitNoProblem("members")
 	}
 
-	// One is removed while it is down, learns of it, and joins again.
+	// One member is removed while it is down, detects the removal, and joins again.
 	first, second, third := masters[0], masters[1], masters[2]
 	third.Stop()
 	first.CLI("member", "remove", third.metadata(t).EtcdMember)
@@ -88,7 +88,7 @@ func TestSoakAnyOfThreeMastersDies(t *testing.T) {
 	first.start()
 	first.awaitSingle(t)
 
-	// A restored master has no log to replay, so a newcomer gets its whole database.
+	// A restored master has no log to replay, so a new member receives its whole database.
 	harness.Must(t, os.RemoveAll(second.Dir))
 	second.join(first)
 	second.AwaitReady()

@@ -108,9 +108,9 @@ func TestKilledUnderLoad(t *testing.T) {
 	killRepeatedly(t, 4, 40*time.Millisecond, "api")
 }
 
-// killRepeatedly alternates between kills during a start, the first included,
-// and kills while writes are being acknowledged. The first comes within
-// earliest, and later ones further into the start.
+// killRepeatedly alternates between killing master during a start, including the
+// first start, and while writes are being acknowledged. The first kill comes
+// within earliest, and later kills come further into the start.
 func killRepeatedly(t *testing.T, rounds int, earliest time.Duration, args ...string) {
 	m := harness.New(t)
 	args = append(args, "--config", m.Write("master.yaml", "snapshots: {interval: 1s, keep: 2}"))

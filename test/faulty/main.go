@@ -34,7 +34,7 @@ func requested(place string) (kind string) {
 	return string(content)
 }
 
-// strike carries out that fault.
+// strike carries out the fault that is requested at a place, if any.
 func strike(place string) error {
 	message := "injected at " + place
 	switch requested(place) {

@@ -42,7 +42,8 @@ func run(ctx context.Context, attempt component.Attempt) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		ready()
-		// As upstream starts its workers: nothing waits for it, or recovers but HandleCrash.
+		// This worker starts as upstream's do: nothing waits for it, and only HandleCrash
+		// sees its panics.
 		go wait.UntilWithContext(ctx, func(context.Context) { _ = strike("worker") }, writeInterval)
 		for ; ctx.Err() == nil; time.Sleep(writeInterval) {
 			_ = write(ctx) // the next one follows at once

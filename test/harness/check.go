@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Timeout bounds every wait. It is generous, since a wait that succeeds ends at once.
+// Timeout bounds every wait. It is generous, because a wait ends as soon as it succeeds.
 const Timeout = 2 * time.Minute
 
 // Must ends the test on an error.
@@ -65,9 +65,9 @@ func WriteFile(t testing.TB, path, content string) string {
 	return path
 }
 
-// Port reserves a loopback TCP port for the test. It is below the range of
-// outgoing connections, and holding its UDP twin keeps other tests off it even
-// while nothing listens.
+// Port reserves a loopback TCP port for the test, below the ephemeral range. It
+// holds the UDP port with the same number, which keeps other tests from choosing
+// the port while nothing listens.
 func Port(t testing.TB) int {
 	t.Helper()
 	for range 1000 {

@@ -45,7 +45,7 @@ func (l *Ledger) Load(t testing.TB, client kubernetes.Interface) (stop func()) {
 	for range 3 {
 		writers.Go(func() {
 			for ctx.Err() == nil {
-				_ = l.Write(ctx, client, 100) // a failure is only not acknowledged
+				_ = l.Write(ctx, client, 100) // a failed write is not recorded
 				time.Sleep(20 * time.Millisecond)
 			}
 		})

@@ -10,7 +10,7 @@ func (m *Master) AwaitProblem(text string) {
 	m.awaitProblems("the status to say "+text, text, true)
 }
 
-// AwaitNoProblem waits until it shows none such.
+// AwaitNoProblem waits until `master status` shows no problem that contains text.
 func (m *Master) AwaitNoProblem(text string) {
 	m.t.Helper()
 	m.awaitProblems("the status not to say "+text, text, false)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 )
 
-// Proxy is a stretch of network in front of a loopback port.
+// Proxy is a TCP proxy in front of a loopback port, which can stall or cut traffic.
 type Proxy struct {
 	// Address is where it listens.
 	Address string

@@ -29,7 +29,7 @@ func (a term) precedes(b term) bool {
 	return a.first.Received.Before(b.first.Received)
 }
 
-// Duels checks the promise that a component writes only under its lock. It
+// Duels checks the promise that a component writes only under its Lease. It
 // describes each term that had a write accepted after a later one had begun, and
 // each write of a component that carries no term.
 //

@@ -57,7 +57,8 @@ func TestFullDisk(t *testing.T) {
 	ledger.Load(t, client)
 	ledger.AwaitMore(t)
 
-	// Low: writes stop, the components lose their Leases, and all comes back.
+	// When space is low, writes stop and the components lose their Leases, and later
+	// everything recovers.
 	leaveFree(100 << 20)
 	m.AwaitProblem("too little free space")
 	m.AwaitLog("lost the Lease")
@@ -70,7 +71,8 @@ func TestFullDisk(t *testing.T) {
 	ledger.AwaitMore(t)
 	harness.Deploy(t, client, "web", 1)
 
-	// Full: etcd's log is allocated ahead, and even refused writes use it up.
+	// When the disk is full, etcd's preallocated log runs out, because even refused
+	// writes are logged.
 	leaveFree(0)
 	harness.Eventually(t, "the process to end", func() error {
 		for range 10 {

@@ -37,7 +37,8 @@ func checkInstalled(t *testing.T, m *harness.Master, program string, args ...str
 	return m.CLI("version")
 }
 
-// It packs the ordinary binary: a static one would compile Kubernetes again.
+// The test packages the ordinary binary, because a static build would compile
+// Kubernetes again.
 func TestPackages(t *testing.T) {
 	t.Parallel()
 	m, dist := harness.New(t), t.TempDir()
@@ -57,7 +58,7 @@ func TestGoInstall(t *testing.T) {
 	t.Parallel()
 	const module = "github.com/master/master"
 	repository, bin := t.TempDir(), t.TempDir()
-	// A version of its own, since the module cache remembers each one.
+	// Each run uses a new version, because the module cache remembers each one.
 	version := fmt.Sprintf("v0.0.%d", time.Now().Unix())
 	t.Cleanup(func() {
 		cache, _ := exec.Command("go", "env", "GOMODCACHE").Output()

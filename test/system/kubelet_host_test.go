@@ -88,7 +88,7 @@ echo set up
 exec sleep 3600
 `
 
-// What running within a test calls for. The files from master are used as they are.
+// These settings are needed only to run inside a test. Master's files are used unchanged.
 const (
 	containerdSettings = `version = 2
 [plugins."io.containerd.grpc.v1.cri"]

@@ -31,7 +31,7 @@ var linkedLibrary = regexp.MustCompile(`(/\S+) \(0x`)
 // buildNodeImage writes an archive of one image, made of this host's files, so
 // that nothing is pulled. It is the sandbox, the application and kube-proxy.
 func buildNodeImage(t *testing.T, path string, names ...string) {
-	// By their paths in the image.
+	// The files are keyed by their paths in the image.
 	files := map[string]string{
 		"/probe":                    harness.Build(t, probeProgram),
 		"/usr/local/bin/kube-proxy": requireProgram(t, "kube-proxy"),

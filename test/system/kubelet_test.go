@@ -75,7 +75,7 @@ func TestRealNodes(t *testing.T) {
 	for _, program := range []string{"kubelet", "kube-proxy", "containerd", "ctr", "runc", "iptables", "ip", "nsenter", cniPlugins + "/bridge"} {
 		requireProgram(t, program)
 	}
-	// While there is a network from which to fetch modules.
+	// The programs are built now, while there is a network from which to fetch modules.
 	harness.Build(t, harness.MasterProgram)
 	harness.Build(t, probeProgram)
 	if !inOwnNamespaces(t) {

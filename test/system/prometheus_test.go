@@ -82,7 +82,7 @@ func TestPrometheusWithStockScheduler(t *testing.T) {
 	p.awaitTargets(map[string]int{"master": 1, "etcd": 1, "apiserver": 1, "kube-scheduler": 1})
 	p.await(`scheduler_pending_pods{job="kube-scheduler"}`)
 	p.await(`master_lease_held{component="scheduler"} == 1 unless on () ALERTS{alertname="MasterNoLeader"}`)
-	// Its Lease still names it, and only stops being renewed.
+	// The Lease still names the killed scheduler, and only stops being renewed.
 	stock.Kill()
 	p.await(`ALERTS{alertname="MasterNoLeader", component="scheduler"}`)
 }
@@ -90,7 +90,7 @@ func TestPrometheusWithStockScheduler(t *testing.T) {
 // selector matches the selectors in our queries: a name with an underscore, and any matchers.
 var selector = regexp.MustCompile(`\b[a-z]+_[a-z_]+(\{[^}]*\})?(\()?`)
 
-// groupingLabels matches a list of label names, which are no selectors.
+// groupingLabels matches a list of label names, which are not selectors.
 var groupingLabels = regexp.MustCompile(`\b(by|without|on|ignoring) \([^)]*\)`)
 
 func requireShippedQueriesHaveSeries(t *testing.T, p prometheusServer) {

@@ -22,7 +22,7 @@ func TestUnitsAndPods(t *testing.T) {
 
 func checkUnitFiles(t *testing.T, m *harness.Master) {
 	requireProgram(t, "systemd-analyze")
-	// The check wants the program to exist.
+	// systemd-analyze requires the program to exist.
 	program := harness.Build(t, harness.MasterProgram)
 	shipped, _ := filepath.Glob(filepath.Join(harness.Root(), "deploy", "*.service"))
 	var units []string
@@ -40,7 +40,7 @@ func checkUnitFiles(t *testing.T, m *harness.Master) {
 		harness.Must(t, err)
 		units = append(units, m.Write(service+".service", string(text)))
 	}
-	// It only warns of a setting that it ignores.
+	// systemd-analyze only warns about a setting that it ignores, so any output is a failure.
 	if result := harness.Finish(t, exec.Command("systemd-analyze", append([]string{"verify"}, units...)...)); len(shipped) == 0 || result != (harness.Result{}) {
 		t.Errorf("systemd-analyze verify %v: %+v", units, result)
 	}

@@ -39,7 +39,7 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 		"scheduler: {args: [a=b, {name: c, value: 1}]}": true, "apiserver: {args: {a: [1, x]}}": true, "snapshots: {interval: 0}": true,
 		"schedular: {}": false, "supervisor: {maxBackoff: 15}": false, "securePort: [1]": false, "controllers: {groups: [{namr: a}]}": false,
 	}
-	// The manual's examples of this file must be right, too.
+	// The example configuration files in the docs must be valid too.
 	pages, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	for _, path := range append(pages, filepath.Join(root, "README.md")) {
 		page, _ := os.ReadFile(path)

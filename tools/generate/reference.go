@@ -37,12 +37,12 @@ func writeSection(page *bytes.Buffer, path, doc string, settings []setting) {
 		case s.below != nil:
 			sections = append(sections, s)
 		default:
-			fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", s.key, typeName(s.usual.Type()), defaultText(s.usual), strings.TrimPrefix(s.doc, "`"+s.key+"` "))
+			fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", s.key, typeName(s.defaultValue.Type()), defaultText(s.defaultValue), strings.TrimPrefix(s.doc, "`"+s.key+"` "))
 		}
 	}
 	for _, s := range sections {
 		below := strings.TrimPrefix(path+"."+s.key, ".")
-		if s.usual.Kind() == reflect.Slice {
+		if s.defaultValue.Kind() == reflect.Slice {
 			below += "[]"
 		}
 		writeSection(page, below, s.doc, s.below)
@@ -68,9 +68,9 @@ func typeName(t reflect.Type) string {
 	}
 }
 
-func defaultText(usual reflect.Value) string {
-	if usual.IsZero() {
+func defaultText(defaultValue reflect.Value) string {
+	if defaultValue.IsZero() {
 		return ""
 	}
-	return fmt.Sprintf("`%v`", usual)
+	return fmt.Sprintf("`%v`", defaultValue)
 }

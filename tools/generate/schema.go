@@ -27,7 +27,7 @@ func sectionSchema(settings []setting) *spec.Schema {
 	section := ofType("object", "null")
 	section.AdditionalProperties = &spec.SchemaOrBool{Allows: false}
 	for _, s := range settings {
-		section.SetProperty(s.key, *valueSchema(s.usual.Type(), s.below).WithDescription(s.doc))
+		section.SetProperty(s.key, *valueSchema(s.defaultValue.Type(), s.below).WithDescription(s.doc))
 	}
 	return section
 }

@@ -16,8 +16,8 @@ import (
 // setting is a key of the configuration file.
 type setting struct {
 	key, doc string
-	// usual is its default value, and gives its type.
-	usual reflect.Value
+	// defaultValue is the key's default, and also gives its type.
+	defaultValue reflect.Value
 	// below are the keys of a section, or of each item of a list of sections.
 	below []setting
 }
@@ -54,11 +54,11 @@ func (c comments) add(doc *ast.CommentGroup, spec *ast.TypeSpec) {
 }
 
 func (c comments) describe(section reflect.Value) (settings []setting) {
-	for field, usual := range section.Fields() {
+	for field, defaultValue := range section.Fields() {
 		if field.Anonymous {
-			settings = append(settings, c.describe(usual)...)
+			settings = append(settings, c.describe(defaultValue)...)
 		}
-		s := setting{key: userfile.Key(field, "yaml"), doc: c[section.Type().Name()+"."+field.Name], usual: usual}
+		s := setting{key: userfile.Key(field, "yaml"), doc: c[section.Type().Name()+"."+field.Name], defaultValue: defaultValue}
 		if s.key == "" {
 			continue
 		}
@@ -68,7 +68,7 @@ func (c comments) describe(section reflect.Value) (settings []setting) {
 		s.doc = inFileTerms(s.doc, field, section.Type())
 		switch inner := field.Type; {
 		case inner.Kind() == reflect.Struct:
-			s.below = c.describe(usual)
+			s.below = c.describe(defaultValue)
 		case (inner.Kind() == reflect.Slice || inner.Kind() == reflect.Pointer) && inner.Elem().Kind() == reflect.Struct && inner != reflect.TypeFor[config.Args]():
 			s.below = c.describe(reflect.Zero(inner.Elem()))
 		}

@@ -1,6 +1,6 @@
-// Package addons is the component that applies a folder of manifests, and those
-// that come with master. It keeps a Record in the cluster, from which any
-// process can tell what to wait for.
+// Package addons is the component that applies a folder of manifests and master's
+// built-in manifests. It stores a Record in the cluster, from which any process
+// can tell which objects to wait for.
 package addons
 
 import (
@@ -31,17 +31,18 @@ const Name = "addons"
 type Options struct {
 	config.Addons
 	Origins configfile.Origins
-	// Defaults are the top-level client and Lease settings, from which it works
-	// out the name of its Lease for the Record.
+	// Defaults are the top-level client and Lease settings. The component needs them
+	// to put the name of its Lease in the Record.
 	Defaults config.Args
-	// StateDir is where it may keep a file.
+	// StateDir is the directory in which the component stores its owner ID.
 	StateDir string
 
 	// The built-in manifests are filled in from these settings of the cluster.
 	Endpoint               string
 	ServiceCIDRs, PodCIDRs []string
-	// ClusterUnknown is set if some of those are only defaults, in a process whose
-	// API server runs elsewhere. A wrong guess would take the cluster's network down.
+	// ClusterUnknown is set if the API server runs elsewhere and some of the settings
+	// above are only defaults. Applying a wrong default would break the cluster's
+	// network.
 	ClusterUnknown bool
 }
 
@@ -70,7 +71,7 @@ func (o Options) lease() cache.ObjectName {
 	return cache.ObjectName{}
 }
 
-// New returns the component. It may do anything, since a manifest may grant anything.
+// New returns the component. It has every permission, because a manifest may grant any.
 func New(o Options) component.Component {
 	return component.Component{
 		Name: Name,
@@ -111,9 +112,9 @@ func (o Options) configure() (component.Plan, error) {
 	}, nil
 }
 
-// owner tells this master's folder from every other, even one at the same path
-// on a host of the same name. Losing its file only means that a master forgets
-// what it could have pruned.
+// owner returns an ID that distinguishes this master's folder from every other,
+// even one at the same path on a host of the same name. If the ID file is lost,
+// master only forgets which objects it could have pruned.
 func (o Options) owner() (string, error) {
 	path := filepath.Join(o.StateDir, "addons.id")
 	id, err := os.ReadFile(path)
@@ -121,7 +122,7 @@ func (o Options) owner() (string, error) {
 		id = []byte(rand.Text())
 		err = atomicfile.Write(path, id)
 	}
-	// With these, a copy of the data directory is another owner.
+	// The host name and the paths give a copy of the data directory a different owner.
 	host, _ := os.Hostname()
 	return digest(string(id), host, o.StateDir, o.folder()), err
 }

@@ -49,7 +49,7 @@ func TestWhatIsReferredToComesFirst(t *testing.T) {
 func TestOddEntriesBlockNothing(t *testing.T) {
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
-	// As a mounted ConfigMap has its files.
+	// A mounted ConfigMap lays its files out like this.
 	must(t, os.Mkdir(in("..data"), 0o700), os.WriteFile(in("..data/a.yaml"), []byte(object("v1", "Pod", "linked")), 0o600), os.Symlink("..data/a.yaml", in("a.yaml")),
 		syscall.Mkfifo(in("pipe.yaml"), 0o600), os.Symlink("absent", in("dangling")), os.Mkdir(in("sub"), 0o700), os.Symlink(".", in("sub/loop")),
 		os.WriteFile(in("text.yaml"), []byte("just words\n---\n- a list\n---\nkind: Pod\n"), 0o600))

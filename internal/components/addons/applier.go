@@ -16,13 +16,13 @@ const (
 	scanInterval = 400 * time.Millisecond
 	// A pass that failed is repeated after scanInterval, doubling up to maxRetryInterval.
 	maxRetryInterval = 10 * time.Second
-	// auditInterval is how often the Record is looked for while nothing changes.
+	// auditInterval is how often the applier checks the stored Record while nothing changes.
 	auditInterval = 3 * time.Second
 	// maxFirstPass bounds the time in Starting: each call to a dead webhook takes seconds.
 	maxFirstPass = 15 * time.Second
 )
 
-// applier follows the folder for one term.
+// applier keeps the cluster in sync with the folder for one term.
 type applier struct {
 	Options
 	config  *rest.Config
@@ -30,7 +30,7 @@ type applier struct {
 	owner   string
 
 	client kubernetes.Interface
-	// record is the last that this owner made.
+	// record is the last Record that this owner wrote.
 	record Record
 }
 
@@ -43,7 +43,8 @@ func (a *applier) work(ctx context.Context, ready func()) (err error) {
 	if err != nil && !errors.Is(err, ErrNoRecord) {
 		return err
 	}
-	// What another folder had and ours lacks was not taken out of anything.
+	// Only this owner's objects may be pruned. An object from another master's folder
+	// was never removed from ours.
 	if found.Owner == a.owner {
 		a.record = Record{Earlier: slices.Concat(found.Applied, found.Earlier)}
 	}
@@ -54,8 +55,8 @@ func (a *applier) work(ctx context.Context, ready func()) (err error) {
 	return err
 }
 
-// follow applies one state of the folder, again until all of it has succeeded,
-// and returns the next state.
+// follow applies one state of the folder, retrying until every manifest succeeds.
+// It returns the next state to apply.
 func (a *applier) follow(ctx context.Context, files listing, ready func()) (listing, error) {
 	state, err := newRollout(load(files, a.builtin), a.config)
 	if err != nil {
@@ -78,18 +79,19 @@ func (a *applier) follow(ctx context.Context, files listing, ready func()) (list
 		if latest, err = a.rescan(ctx, scanInterval); err != nil {
 			return files, err
 		}
-		// Two looks must agree, so that a file is not read while it is being written.
+		// Two scans must agree, so that a file is not read while it is being written.
 		if latest.stamp != files.stamp && latest.stamp == previous.stamp {
 			return latest, nil
 		}
 	}
 }
 
-// recordIsLost notices a cluster that was restored under a running unit, and a
-// Record that someone has deleted. Either would keep `master wait` waiting.
+// recordIsLost reports whether the Record was deleted, or was rolled back by a
+// restore of the cluster while this component ran. Either would block `master
+// wait`.
 func (a *applier) recordIsLost(ctx context.Context) bool {
 	stored, err := ReadRecord(ctx, a.client)
-	// With election off, another copy may be writing it too.
+	// With leader election off, another replica may also be writing the Record.
 	return errors.Is(err, ErrNoRecord) || err == nil && stored.Owner == a.owner && stored.Revision != a.record.Revision
 }
 
@@ -102,7 +104,8 @@ func (a *applier) rescan(ctx context.Context, after time.Duration) (listing, err
 	}
 }
 
-// pass reports whether it has left nothing to retry.
+// pass applies the pending manifests, prunes, and writes the Record. It reports
+// whether nothing is left to retry.
 func (a *applier) pass(ctx context.Context, state *rollout, files listing) (finished bool) {
 	failures := state.apply(ctx)
 	lease := a.lease()
@@ -112,7 +115,7 @@ func (a *applier) pass(ctx context.Context, state *rollout, files listing) (fini
 		next.Earlier = absentFrom(state.applied, slices.Concat(a.record.Applied, a.record.Earlier))
 		switch {
 		case len(next.Earlier) == 0 || len(failures) > 0 || len(state.mistakes) > 0:
-		case state.hollow:
+		case state.maybeIncomplete:
 			klog.Warningf("Nothing is pruned while %s has no objects, or a file of zero bytes", a.folder())
 		default:
 			if settled = a.staysUnchanged(ctx, files); settled {

@@ -17,12 +17,12 @@ import (
 //go:embed builtin/*.yaml
 var builtinFiles embed.FS
 
-// Cluster is what fills in the built-in manifests. All of it has been validated
-// as names and numbers, so none of it needs quoting.
+// Cluster holds the values for the built-in manifests' templates. They have been
+// validated as names and numbers, so they need no quoting.
 type Cluster struct {
-	// Version is that of Kubernetes, and so of kube-proxy.
+	// Version is the version of Kubernetes, which is also kube-proxy's.
 	Version string
-	// Endpoint is the URL that reaches the API server without a Service, as kube-proxy must.
+	// Endpoint is the API server's URL. kube-proxy cannot reach it through a Service.
 	Endpoint     string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
@@ -43,7 +43,8 @@ func parseRanges(validated []string) []netip.Prefix {
 // DNSAddress is the IP of the DNS Service.
 func (c Cluster) DNSAddress() (netip.Addr, error) { return nodes.DNSAddress(c.ServiceCIDRs[0]) }
 
-// Settings changes with what the pods read only when they start.
+// Settings returns a digest of the values that pods read only at startup, so that
+// changing one rolls the pods.
 func (c Cluster) Settings() string { return digest(fmt.Sprint(c.Endpoint, c.PodCIDRs))[:16] }
 
 func renderBuiltin(names []string, cluster Cluster) ([]manifest, error) {

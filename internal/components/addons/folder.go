@@ -19,15 +19,15 @@ const (
 	maxFolderBytes = 64 << 20
 )
 
-// listing is a look at a folder that opens no file, so it is cheap to repeat.
+// listing is the result of scanning a folder. A scan reads no file, so it is cheap to repeat.
 type listing struct {
 	// paths are the manifests, in the order of their names.
 	paths    []string
 	mistakes []error
-	// hollow is set when the folder has no manifest, or one of zero bytes: the
-	// signs of a missing mount and of a full disk.
-	hollow bool
-	// stamp changes when anything else here, or a file's content, does.
+	// maybeIncomplete is set when the folder has no manifest or has an empty one,
+	// which suggests a missing mount or a full disk.
+	maybeIncomplete bool
+	// stamp changes whenever another field or a file's content changes.
 	stamp string
 }
 
@@ -44,7 +44,7 @@ func scan(folder string) (listing, error) {
 	if s.entries > maxEntries || s.bytes > maxFolderBytes {
 		return listing{}, fmt.Errorf("%s has more than %d entries or %d MiB of manifests; is it the right folder?", folder, maxEntries, maxFolderBytes>>20)
 	}
-	s.hollow = s.hollow || len(s.paths) == 0
+	s.maybeIncomplete = s.maybeIncomplete || len(s.paths) == 0
 	s.stamp = digest(append(s.stamps, fmt.Sprint(s.mistakes))...)
 	return s.listing, nil
 }
@@ -60,7 +60,8 @@ func (s *scanner) walk(dir string, depth int) error {
 	if depth > maxFolderDepth {
 		return fmt.Errorf("%s is more than %d folders deep; look for a loop of links", dir, maxFolderDepth)
 	}
-	// The last slash refuses what is no folder: opening a pipe would block.
+	// The trailing slash makes the call fail on anything but a directory. Opening a
+	// named pipe would block.
 	entries, err := os.ReadDir(dir + string(filepath.Separator))
 	for _, entry := range entries {
 		if s.entries++; s.entries > maxEntries {
@@ -90,7 +91,7 @@ func (s *scanner) visit(path string, depth int) error {
 	}
 	s.paths, s.stamps = append(s.paths, path), append(s.stamps, path, stampOf(info))
 	s.bytes += info.Size()
-	s.hollow = s.hollow || info.Size() == 0
+	s.maybeIncomplete = s.maybeIncomplete || info.Size() == 0
 	return nil
 }
 

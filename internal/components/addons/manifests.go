@@ -28,13 +28,13 @@ type manifest struct {
 	object *unstructured.Unstructured
 }
 
-// source is all that there is to apply.
+// source holds every manifest to apply, from the folder and built in.
 type source struct {
 	// manifests are in the order in which to apply them.
 	manifests []manifest
 	mistakes  []error
-	// hollow is set when objects may be absent by accident.
-	hollow bool
+	// maybeIncomplete is set when objects may be absent by accident.
+	maybeIncomplete bool
 }
 
 // load reads the files. An object in them replaces a built-in one of the same name.
@@ -53,7 +53,7 @@ func load(files listing, builtin []manifest) source {
 			break
 		}
 	}
-	s.hollow = files.hollow || len(files.paths) > 0 && len(s.manifests) == 0
+	s.maybeIncomplete = files.maybeIncomplete || len(files.paths) > 0 && len(s.manifests) == 0
 	for _, m := range builtin {
 		if origins[identify(objects.RefTo(m.object))] == "" {
 			s.manifests = append(s.manifests, m)
@@ -79,7 +79,8 @@ func (s *source) add(origin string, document []byte, origins map[identity]string
 	}
 }
 
-// identity is the same for every way to name one object.
+// identity identifies an object regardless of its API version, and of whether the
+// default namespace is spelled out.
 type identity struct {
 	kind            schema.GroupKind
 	namespace, name string
@@ -110,7 +111,8 @@ func decode(document []byte) ([]*unstructured.Unstructured, error) {
 		if ref := objects.RefTo(object); ref.APIVersion == "" || ref.Kind == "" || ref.Name == "" {
 			return nil, errors.New("every object needs apiVersion, kind and metadata.name, each of them text")
 		}
-		// `kubectl get -o yaml` leaves these in, and they would be preconditions.
+		// `kubectl get -o yaml` prints these fields, and the API server would treat them
+		// as preconditions.
 		for _, field := range []string{"resourceVersion", "uid", "managedFields", "generation"} {
 			unstructured.RemoveNestedField(object.Object, "metadata", field)
 		}
@@ -118,7 +120,7 @@ func decode(document []byte) ([]*unstructured.Unstructured, error) {
 	return decoded, nil
 }
 
-// stage orders kinds so that what an object refers to is there before it.
+// stage orders kinds so that an object is applied after the objects that it refers to.
 func stage(object *unstructured.Unstructured) int {
 	switch kind := object.GroupVersionKind().GroupKind(); {
 	case kind == namespaceKind || kind == definitionKind:

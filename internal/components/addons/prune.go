@@ -13,11 +13,11 @@ import (
 	"github.com/master/master/internal/kube/objects"
 )
 
-// pruneDelay is how long the folder must stay as it is before anything is
-// deleted, so that one that is being emptied or refilled costs nothing.
+// pruneDelay is how long the folder must stay unchanged before anything is
+// deleted, so that emptying and refilling the folder deletes nothing.
 const pruneDelay = 3 * time.Second
 
-// absentFrom returns those of earlier that are not in applied, under any name.
+// absentFrom returns the entries of earlier that match no entry of applied, by name or by UID.
 func absentFrom(applied, earlier []Entry) []Entry {
 	names, uids := map[identity]bool{}, map[types.UID]bool{}
 	for _, entry := range applied {
@@ -31,7 +31,8 @@ func (a *applier) staysUnchanged(ctx context.Context, files listing) bool {
 	return err == nil && later.stamp == files.stamp
 }
 
-// prune deletes objects, the last applied first, and returns those that it could not.
+// prune deletes objects in reverse order of application, and returns the ones that
+// it failed to delete.
 func prune(ctx context.Context, client *objects.Client, unwanted []Entry) (left []Entry, failures []error) {
 	var deleted, kept []string
 	for _, entry := range slices.Backward(unwanted) {
@@ -43,7 +44,7 @@ func prune(ctx context.Context, client *objects.Client, unwanted []Entry) (left 
 			deleted = append(deleted, entry.String())
 		}
 	}
-	// Not through klog, whose information is hidden by default.
+	// These lines use package log, because klog's info messages are hidden by default.
 	if len(deleted) > 0 {
 		log.Print("Pruned ", strings.Join(deleted, ", "))
 	}

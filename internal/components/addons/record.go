@@ -27,14 +27,14 @@ const (
 // ErrNoRecord means that no manifests have been applied to the cluster.
 var ErrNoRecord = errors.New("the manifests have not been applied yet")
 
-// Record is the leader's account of its last pass.
+// Record is the result of the leader's last pass over the manifests.
 type Record struct {
-	// Owner stands for one folder of one master.
+	// Owner identifies one folder of one master.
 	Owner string `json:"owner"`
-	// Revision stands for the state of that folder.
+	// Revision identifies the state of that folder.
 	Revision string `json:"revision"`
-	// LeaseNamespace and LeaseName say where to see whether anyone still keeps
-	// the Record. They are empty with election off.
+	// LeaseNamespace and LeaseName name the writer's Lease, which shows whether the
+	// Record is still maintained. They are empty with leader election off.
 	LeaseNamespace string `json:"leaseNamespace,omitempty"`
 	LeaseName      string `json:"leaseName,omitempty"`
 
@@ -49,7 +49,7 @@ type Record struct {
 type Entry struct {
 	objects.Ref
 	UID types.UID `json:"uid"`
-	// Awaited is set if it has a status, and so may not be ready yet.
+	// Awaited is set if the object has a status, and so may not be ready yet.
 	Awaited bool `json:"awaited,omitempty"`
 	// Expires is set for a Job that is deleted when it has finished.
 	Expires bool `json:"expires,omitempty"`

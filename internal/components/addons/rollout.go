@@ -21,7 +21,7 @@ const (
 	definitionTimeout = 6 * time.Second
 )
 
-// quotedValue is where the API server's complaint begins to quote the object.
+// quotedValue matches the part of an API error that quotes the object's content.
 var quotedValue = regexp.MustCompile(`(?s)(,? got |: Invalid value|: Unsupported value).*`)
 
 // rollout is the progress of applying one source.

@@ -13,13 +13,13 @@ import (
 
 // Plan extends a component.Plan. Every field is optional.
 type Plan struct {
-	// Run takes the place of component.Plan.Run, and gets a wider Attempt.
+	// Run replaces component.Plan.Run, and gets an Attempt with more methods.
 	Run func(ctx context.Context, attempt Attempt) error
-	// AdditionalLeases are those that the component may take besides its own. A
-	// split unit is granted them in advance.
+	// AdditionalLeases are the Leases that the component may take besides its own.
+	// `master split` grants the component's unit access to them in advance.
 	AdditionalLeases []cache.ObjectName
-	// ConfigureUnit adds to a split unit's configuration what the component gets
-	// in other ways while it runs in the master.
+	// ConfigureUnit copies into a split unit's configuration the settings that the
+	// component otherwise gets from the master's process.
 	ConfigureUnit func(unit *config.Config, master Master)
 	// Stock describes the upstream program that can take the component's place.
 	Stock func(StockRequest) (Stock, error)
@@ -34,7 +34,7 @@ type Attempt interface {
 	// fault, and Starting reports that the wait is over.
 	Waiting(detail string)
 	Starting()
-	// Impaired reports that it does part of its work, and says what is missing.
+	// Impaired reports that the component does only part of its work. detail says what is missing.
 	Impaired(detail string)
 	// AdditionalLease returns another Lease, with the timings of the component's own.
 	AdditionalLease(name cache.ObjectName) AdditionalLease
@@ -44,7 +44,7 @@ type Attempt interface {
 type AdditionalLease interface {
 	// ClientConfig is for clients that can write only while both Leases are held.
 	ClientConfig() *rest.Config
-	// Hold waits for the Lease and runs work for one term. It returns what ended
-	// the term; the caller decides whether that fails the attempt.
+	// Hold waits for the Lease and runs work for one term. It returns the reason that
+	// the term ended, and the caller decides whether that fails the attempt.
 	Hold(ctx context.Context, work func(context.Context) error) error
 }

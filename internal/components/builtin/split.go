@@ -6,7 +6,7 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// Master is what a split unit may inherit from the master that it leaves.
+// Master holds the settings that a unit may inherit from the master that it is split from.
 type Master struct {
 	// Globals are the process-wide flags, other than feature gates, that were
 	// taken out of the components' args.
@@ -27,7 +27,7 @@ type StockRequest struct {
 
 // GPUExtender says how a stock scheduler reaches the master's GPU extender.
 type GPUExtender struct {
-	// Runs is false if the operator has yet to enable it.
+	// Runs is false if the extender is not enabled.
 	Runs       bool
 	Name, URL  string
 	ServerName string
@@ -42,7 +42,7 @@ type Stock struct {
 	// for a group of controllers, whose program may run beside the main one.
 	Port  int
 	Flags config.Args
-	// Lost lists what master does for the component and the program does not.
+	// Lost lists the features of master that the stock program lacks.
 	Lost []string
 	// Notes are further things for the operator to do or know.
 	Notes []string

@@ -1,5 +1,5 @@
 // Package gpuextender is the component that shares GPUs for a stock scheduler.
-// It is the allocator's front for the scheduler extender protocol.
+// It exposes the GPU allocator through the scheduler extender protocol.
 package gpuextender
 
 import (
@@ -33,7 +33,8 @@ type Options struct {
 	config.GPUExtender
 	Origins     configfile.Origins
 	BindAddress string
-	// TLS is the status port's, because a split unit has that too.
+	// TLS holds the status port's files. The extender reuses them because a split unit
+	// has them too.
 	TLS credentials.ServerFiles
 }
 

@@ -11,12 +11,13 @@ import (
 	"github.com/master/master/internal/scheduling/gpu/hami"
 )
 
-// nudgeAnnotation is written on a node for the sake of the event that it causes.
+// nudgeAnnotation is written on a node only to cause an update event.
 const nudgeAnnotation = "master/gpu-room-at"
 
-// nudgeScheduler has refused pods retried when the ledger gains room, until ctx
-// ends. A stock scheduler retries them on any change to a node. It does so for a
-// deleted pod too, but it can hear of that before the ledger does.
+// nudgeScheduler makes the scheduler retry refused pods whenever GPU capacity is
+// freed, until ctx ends. A stock scheduler retries them on any change to a node.
+// It also retries when a pod is deleted, but may see the deletion before the
+// ledger does.
 func (e *extender) nudgeScheduler(ctx context.Context) {
 	for {
 		select {
@@ -36,16 +37,17 @@ func (e *extender) nudgeScheduler(ctx context.Context) {
 }
 
 func (e *extender) noteRoom() {
-	e.rooms.Add(1)
+	e.roomCount.Add(1)
 	select {
 	case e.room <- struct{}{}:
 	default:
 	}
 }
 
-// noteRefusal is given the count of rooms from before the ledger was read.
-func (e *extender) noteRefusal(node string, rooms int64) {
-	if e.refusedOn.Store(&node); e.rooms.Load() != rooms {
+// noteRefusal records that a pod was refused. roomCount is e.roomCount from before
+// the ledger was read, so that capacity freed since then still causes a nudge.
+func (e *extender) noteRefusal(node string, roomCount int64) {
+	if e.refusedOn.Store(&node); e.roomCount.Load() != roomCount {
 		e.noteRoom()
 	}
 }

@@ -38,7 +38,7 @@ func newRoutes(clientCA dynamiccertificates.CAContentProvider) *routes {
 	return r
 }
 
-// leader answers for a standby, and then returns nil.
+// leader returns the active extender. On a standby, it responds with 503 and returns nil.
 func (r *routes) leader(w http.ResponseWriter) *extender {
 	e := r.active.Load()
 	if e == nil {

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// lockTimeout leaves time to tell it why a pod was not bound.
+	// lockTimeout leaves time to tell the scheduler why a pod was not bound.
 	lockTimeout = profiles.ExtenderTimeout - 5*time.Second
 )
 
@@ -32,9 +32,9 @@ type extender struct {
 	allocator *gpu.Allocator
 	// refusedOn names a node if any pod has been refused since the last nudge.
 	refusedOn atomic.Pointer[string]
-	// rooms counts the times that room has appeared, and room signals them.
-	rooms atomic.Int64
-	room  chan struct{}
+	// roomCount counts the times that capacity was freed, and room signals each time.
+	roomCount atomic.Int64
+	room      chan struct{}
 }
 
 func newExtender(term context.Context, client kubernetes.Interface) *extender {
@@ -50,9 +50,9 @@ func (e *extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 	if !gpu.Wanted(args.Pod) {
 		return extenderv1.ExtenderFilterResult{NodeNames: args.NodeNames}, nil
 	}
-	// Every refusal is unresolvable, since the scheduler picks victims without
-	// knowing what they hold.
-	fitting, refused, rooms := []string{}, extenderv1.FailedNodesMap{}, e.rooms.Load()
+	// Every refusal is unresolvable, because the scheduler picks preemption victims
+	// without knowing which GPUs they hold.
+	fitting, refused, roomCount := []string{}, extenderv1.FailedNodesMap{}, e.roomCount.Load()
 	request, invalid := gpu.ParseRequest(args.Pod)
 	for _, node := range *args.NodeNames {
 		if invalid != nil {
@@ -64,7 +64,7 @@ func (e *extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 		}
 	}
 	if len(fitting) == 0 && len(refused) > 0 {
-		e.noteRefusal((*args.NodeNames)[0], rooms)
+		e.noteRefusal((*args.NodeNames)[0], roomCount)
 	}
 	return extenderv1.ExtenderFilterResult{NodeNames: &fitting, FailedAndUnresolvableNodes: refused}, nil
 }
@@ -102,8 +102,8 @@ func (e *extender) bind(ctx context.Context, args extenderv1.ExtenderBindingArgs
 	return extenderv1.ExtenderBindingResult{}, nil
 }
 
-// allocateAndBind does the reserving too: the protocol has no call between
-// choosing a node and binding to it, nor one to say that a pod was given up.
+// allocateAndBind also reserves the cards. The extender protocol has no call
+// between choosing a node and binding to it, and none to undo a reservation.
 func (e *extender) allocateAndBind(call context.Context, pod *corev1.Pod, node string) error {
 	request, err := gpu.ParseRequest(pod)
 	if err != nil {
@@ -116,7 +116,8 @@ func (e *extender) allocateAndBind(call context.Context, pod *corev1.Pod, node s
 	defer cancel()
 	annotations, err := e.allocator.Lock(waiting, pod, node)
 	if err == nil {
-		// Not under call: to hang up on a Binding would leave its outcome unknown.
+		// The Binding uses the term's context, because cancelling it with the scheduler's
+		// request would leave its outcome unknown.
 		err = util.BindPod(e.term, e.client, draft.Binding(pod, node, annotations))
 	}
 	if err != nil {

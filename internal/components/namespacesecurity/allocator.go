@@ -21,10 +21,10 @@ const (
 	labelKey    = "openshift.io/sa.scc.mcs"
 )
 
-// exhaustedRetry is how often a namespace looks again at a pool that had no room.
+// exhaustedRetry is how often a namespace is retried while the pool is exhausted.
 const exhaustedRetry = 5 * time.Second
 
-// allocator is one term's work.
+// allocator assigns blocks to namespaces for one term.
 type allocator struct {
 	pool   pool
 	ledger *ledger
@@ -58,8 +58,8 @@ func (a *allocator) observe() cache.ResourceEventHandler {
 }
 
 func (a *allocator) sync(ctx context.Context, key cache.ObjectName) error {
-	// An offered block stays with its namespace until the outcome of the write is
-	// seen, since one that seemed to fail may have been applied.
+	// An offered block stays reserved for its namespace until the informer shows the
+	// outcome, because a write that returned an error may still have been applied.
 	offer := "offered to " + key.Name
 	namespace, err := a.cached.Get(key.Name)
 	if err != nil || namespace.DeletionTimestamp != nil {
@@ -83,7 +83,7 @@ func (a *allocator) sync(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	if err := a.mark.raise(ctx, a.pool.start(block+1)); err != nil {
-		// Another allocator may have been at work, and only a new term would know.
+		// Another allocator may have raised the mark. Only a new term reads it again.
 		a.fail(err)
 		return nil
 	}

@@ -6,22 +6,22 @@ import (
 	"time"
 )
 
-// ledger knows which blocks are in use, or were too recently.
+// ledger tracks the blocks that are in use or were released less than reuseAfter ago.
 type ledger struct {
 	reuseAfter time.Duration
 
 	mu sync.Mutex
-	// claims counts, for each block, the reasons not to hand it out. Ranges that
-	// others wrote may overlap.
+	// claims counts the owners and cooldowns of each block. A block can have several,
+	// because ranges that others wrote may overlap.
 	claims []int32
 	owners map[string][]span
-	// resting holds the claims that are waiting out reuseAfter, oldest first.
-	resting []rest
+	// cooldowns holds the claims that are waiting out reuseAfter, oldest first.
+	cooldowns []cooldown
 	// lowest is at or below the lowest free block, so that a search skips the rest.
 	lowest int64
 }
 
-type rest struct {
+type cooldown struct {
 	span
 	until time.Time
 }
@@ -30,7 +30,7 @@ func newLedger(blocks int64, reuseAfter time.Duration) *ledger {
 	return &ledger{reuseAfter: reuseAfter, claims: make([]int32, blocks), owners: map[string][]span{}}
 }
 
-// set replaces an owner's blocks. Those that it had stay unused for a while.
+// set replaces an owner's blocks. Its previous blocks stay unused for reuseAfter.
 func (l *ledger) set(owner string, spans ...span) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -41,9 +41,9 @@ func (l *ledger) setLocked(owner string, spans []span) {
 	if slices.Equal(l.owners[owner], spans) {
 		return
 	}
-	l.wake()
+	l.expireCooldowns()
 	for _, old := range l.owners[owner] {
-		l.resting = append(l.resting, rest{old, time.Now().Add(l.reuseAfter)})
+		l.cooldowns = append(l.cooldowns, cooldown{old, time.Now().Add(l.reuseAfter)})
 	}
 	if l.owners[owner] = spans; len(spans) == 0 {
 		delete(l.owners, owner)
@@ -60,7 +60,7 @@ func (l *ledger) take(owner string) (block int64, ok bool) {
 	if spans := l.owners[owner]; len(spans) > 0 {
 		return spans[0].from, true
 	}
-	l.wake()
+	l.expireCooldowns()
 	for ; l.lowest < int64(len(l.claims)); l.lowest++ {
 		if block := l.lowest; l.claims[block] == 0 {
 			l.setLocked(owner, []span{{block, block + 1}})
@@ -70,12 +70,12 @@ func (l *ledger) take(owner string) (block int64, ok bool) {
 	return 0, false
 }
 
-// wake drops the claims that have rested long enough.
-func (l *ledger) wake() {
-	for ; len(l.resting) > 0 && !time.Now().Before(l.resting[0].until); l.resting = l.resting[1:] {
-		if rested := l.resting[0].span; rested.from < rested.to {
-			l.count(rested, -1)
-			l.lowest = min(l.lowest, rested.from)
+// expireCooldowns drops the claims that were released at least reuseAfter ago.
+func (l *ledger) expireCooldowns() {
+	for ; len(l.cooldowns) > 0 && !time.Now().Before(l.cooldowns[0].until); l.cooldowns = l.cooldowns[1:] {
+		if expired := l.cooldowns[0].span; expired.from < expired.to {
+			l.count(expired, -1)
+			l.lowest = min(l.lowest, expired.from)
 		}
 	}
 }

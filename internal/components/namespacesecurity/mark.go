@@ -18,9 +18,10 @@ const (
 
 // mark is the UID below which blocks have been handed out, kept in a ConfigMap.
 //
-// It is raised before a block is used, and each term lets the free blocks below
-// it rest. That covers what a list of namespaces cannot show: one that was
-// deleted between terms, and a write of the last term that has yet to land.
+// The mark is raised before a block is used, and each term waits for reuseAfter
+// before it uses a free block below the mark. This covers what a list of
+// namespaces cannot show: a namespace that was deleted between terms, and a write
+// of the previous term that is still in flight.
 type mark struct {
 	configMaps coreclient.ConfigMapInterface
 	stored     *corev1.ConfigMap

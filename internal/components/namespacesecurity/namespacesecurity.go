@@ -63,8 +63,8 @@ func New(settings config.NamespaceSecurity, origins configfile.Origins) componen
 	}
 }
 
-// work reads everything within the term: a standby's cache could be missing the
-// last ranges that its predecessor wrote.
+// work starts its informer within the term, because a standby's cache could lack
+// the last ranges that the previous leader wrote.
 func work(ctx context.Context, ready func(), client kubernetes.Interface, uids pool, reuseAfter time.Duration) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -102,7 +102,7 @@ func work(ctx context.Context, ready func(), client kubernetes.Interface, uids p
 				return nil
 			}
 			ready()
-			// One worker, because the mark is raised one block at a time.
+			// There is only one worker, because the mark is raised one block at a time.
 			return a.queue.Run(ctx, 1, a.sync)
 		})
 	if err != nil {

@@ -11,10 +11,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// arrivals are the nodes that have become available, or changed what they
-// attract, and have not settled yet. Each stays until it has caused a round, so
-// one that comes during a pass is not lost. A term begins with every node here,
-// which covers those that came while nobody led.
+// arrivals tracks the nodes that have become available or changed their labels or
+// taints, and have not settled yet. A node stays here until it has triggered a
+// round, so a change during a pass is not lost. A term begins with every node
+// here, which covers the changes made while there was no leader.
 type arrivals struct {
 	cluster    cluster
 	settleTime time.Duration
@@ -53,7 +53,8 @@ func (a *arrivals) forget(object any) {
 	delete(a.since, name)
 }
 
-// isNews reports whether a node has changed in a way that matters to pods. It needs mu held.
+// isNews reports whether a node has changed in a way that affects scheduling. The
+// caller must hold mu.
 func (a *arrivals) isNews(node *corev1.Node) bool {
 	before := a.seen[node.Name]
 	return before == nil || isAvailable(before) != isAvailable(node) || !maps.Equal(before.Labels, node.Labels) ||
@@ -73,7 +74,9 @@ func (a *arrivals) takeSettled(ctx context.Context) (found bool) {
 	return found
 }
 
-// hasJustChanged ignores DaemonSets, which are no reason to keep a pod on a node.
+// hasJustChanged reports whether a node changed within settleTime. Unlike
+// isSettling it ignores unready DaemonSets, which do not justify keeping a pod on
+// the node.
 func (a *arrivals) hasJustChanged(name string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -81,7 +84,9 @@ func (a *arrivals) hasJustChanged(name string) bool {
 	return err != nil || a.isNews(node) || time.Since(a.since[name]) < a.settleTime
 }
 
-// isSettling looks in the cache too, which a pass reads and which is ahead of its events.
+// isSettling reports whether a node has yet to settle. It also checks the
+// informer's cache, because a pass reads the cache and event handlers lag behind
+// it.
 func (a *arrivals) isSettling(name string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -32,7 +32,7 @@ type cluster struct {
 
 func newCluster(factory informers.SharedInformerFactory) (cluster, error) {
 	c := cluster{factory.Core().V1().Nodes(), factory.Core().V1().Pods(), factory.Apps().V1().DaemonSets().Lister()}
-	c.nodes.Informer() // asking for it is what has it started
+	c.nodes.Informer() // registers the informer, so that the factory starts it
 	return c, c.pods.Informer().AddIndexers(cache.Indexers{
 		byOwner: func(pod any) ([]string, error) { return []string{string(ownerOf(pod.(*corev1.Pod)))}, nil },
 		byNode:  func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
@@ -59,7 +59,7 @@ func (c cluster) podsBy(index, value string) []*corev1.Pod {
 func (c cluster) podsOf(owner types.UID) []*corev1.Pod { return c.podsBy(byOwner, string(owner)) }
 
 // daemonsReady reports whether each DaemonSet that belongs on a node has a ready
-// pod there. One that has not been created yet counts against it.
+// pod there. A pod that has not been created yet counts as not ready.
 func (c cluster) daemonsReady(ctx context.Context, node *corev1.Node) bool {
 	pods := c.podsBy(byNode, node.Name)
 	daemonSets, _ := c.daemonSets.List(labels.Everything())

@@ -32,7 +32,7 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 		return queued, "another pod is on its way to that node's GPUs"
 	case time.Now().Before(until):
 		return backingOff, fmt.Sprintf("the last move of its owner's pods did not help, so they stay until %s", until.UTC().Format(time.RFC3339))
-	// This needs no memory, so it holds across a change of leader too.
+	// This check uses only the cluster's state, so it also holds after a change of leader.
 	case slices.ContainsFunc(peers, func(peer *corev1.Pod) bool { return peer.UID != pod.UID && !isServing(peer) }):
 		return ownerUnready, "another pod of its owner is not ready"
 	case exceeded != "":
@@ -40,7 +40,8 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 	case l.DryRun:
 		return wouldEvict, ""
 	}
-	// Without retries: a budget's refusal can ask for a pause of ten seconds.
+	// Retries are off, because a PodDisruptionBudget's refusal can ask the client to
+	// wait ten seconds.
 	err := l.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0).
 		Body(&policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},

@@ -32,25 +32,25 @@ var (
 	prefersSpread = check{policy.PreferredSpread, names.PodTopologySpread}
 )
 
-// verdict is what the scheduler would do with a pod's replacement. The zero
-// value means that the pod is content.
+// verdict is what the scheduler would do with a pod's replacement. The zero value
+// means that the pod has no reason to move.
 type verdict struct {
-	// target is where it would go, if that is worth an eviction.
+	// target is the node that the replacement would go to, if that is worth an eviction.
 	target string
-	// obstacle is why a pod that is not content has no target.
+	// obstacle is why a pod that should move has no target.
 	obstacle outcome
-	// detail explains either.
+	// detail explains the target or the obstacle.
 	detail string
 }
 
-// judge asks the model about pods.
+// judge uses the model to decide whether pods should move.
 type judge struct {
 	*model
 	policy policy.Policy
 	margin int64
 }
 
-// consider gives the verdict on a pod that has been lifted.
+// consider returns the verdict on a pod that lift has removed from the model.
 func (j judge) consider(ctx context.Context, pod *corev1.Pod) (verdict, error) {
 	t, err := j.newTrial(ctx, pod)
 	if t == nil || err != nil {
@@ -104,7 +104,8 @@ func (j judge) brokenRule(ctx context.Context, t *trial) policy.Rule {
 		if !j.policy.Applies(c.rule, t.pod.Namespace) {
 			continue
 		}
-		// One plugin has both affinity and anti-affinity, and no strategy is for the first.
+		// InterPodAffinity checks both affinity and anti-affinity, but only anti-affinity
+		// has a descheduler strategy.
 		if status := t.filterCurrent(ctx, c.plugin); status.IsRejected() && status.Message() != interpodaffinity.ErrReasonAffinityRulesNotMatch {
 			return c.rule
 		}
@@ -112,7 +113,8 @@ func (j judge) brokenRule(ctx context.Context, t *trial) policy.Rule {
 	return ""
 }
 
-// favouriteNode is the node that the pod's affinity rates highest, or nil if its own is as good.
+// favouriteNode returns the node that the pod's preferred affinity rates highest,
+// or nil if the pod's current node is as good.
 func (j judge) favouriteNode(t *trial) fwk.NodeInfo {
 	affinity := t.pod.Spec.Affinity
 	if affinity == nil || affinity.NodeAffinity == nil || !j.policy.Applies(prefersNode.rule, t.pod.Namespace) {
@@ -131,7 +133,8 @@ func (j judge) favouriteNode(t *trial) fwk.NodeInfo {
 	return favourite
 }
 
-// flee needs no margin, since the pod cannot come back.
+// flee picks a target for a pod whose node breaks a required rule. No margin
+// applies, because the replacement cannot return to that node.
 func flee(ctx context.Context, t *trial, broken policy.Rule, candidates []fwk.NodeInfo) (verdict, error) {
 	if len(candidates) == 0 {
 		return verdict{obstacle: noRoom, detail: fmt.Sprintf("its node does not satisfy its %s, but no other node fits", broken)}, nil
@@ -143,8 +146,9 @@ func flee(ctx context.Context, t *trial, broken policy.Rule, candidates []fwk.No
 	return verdict{target: winners(scores)[0].Name, detail: fmt.Sprintf("its node no longer satisfies its %s", broken)}, nil
 }
 
-// improve looks for a node that beats the pod's own by the margin, and suits one
-// of its wishes better. A node that is only emptier is no reason to evict.
+// improve looks for a node that beats the pod's current node by the margin, and
+// better satisfies one of the pod's preferences. A node that is only emptier does
+// not justify an eviction.
 func (j judge) improve(ctx context.Context, t *trial, wishes []check, candidates []fwk.NodeInfo) (verdict, error) {
 	if len(candidates) == 0 {
 		return verdict{}, nil

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// tick is how often the caches are looked at for something to do.
+	// tick is how often the loop checks the caches for work.
 	tick = 100 * time.Millisecond
 	// retryDelay is the pause before a pod that had to wait is looked at again.
 	retryDelay = 5 * time.Second
 )
 
-// loop is the work of one term. A trigger begins a round with a pass over every
-// pod, and further passes see to the owners that had to wait.
+// loop does the work of one term. A trigger begins a round with a pass over every
+// pod. Further passes retry the owners whose pods had to wait.
 type loop struct {
 	config.Rebalancer
 	client   kubernetes.Interface
@@ -29,12 +29,12 @@ type loop struct {
 	judge    judge
 	report   *report
 	moves    moves
-	// sharedGPU is whether the model knows the cards.
+	// sharedGPU is set if the model includes the shared GPU plugin.
 	sharedGPU bool
 
 	round        *round
 	nextInterval time.Time
-	// These two are zero when nothing is due.
+	// nextRound and nextRetry are zero when nothing is due.
 	nextRound, nextRetry time.Time
 }
 
@@ -94,8 +94,9 @@ func (l *loop) finishMoves(ctx context.Context) (finished bool, err error) {
 	return finished, nil
 }
 
-// helped accepts a third node if the pod is content there, since the scheduler
-// breaks ties at random.
+// helped reports whether a move succeeded. A node other than the target counts if
+// the replacement would not be moved from it, because the scheduler breaks ties at
+// random.
 func (l *loop) helped(ctx context.Context, m move, replacement *corev1.Pod) (bool, error) {
 	if node := replacement.Spec.NodeName; node == m.target || node == m.pod.Spec.NodeName {
 		return node == m.target, nil
@@ -104,7 +105,7 @@ func (l *loop) helped(ctx context.Context, m move, replacement *corev1.Pod) (boo
 		return false, err
 	}
 	if l.judge.lift(ctx, replacement) != nil {
-		return false, nil // it has gone already, or its node has
+		return false, nil // the replacement or its node is already gone
 	}
 	v, err := l.judge.consider(ctx, replacement)
 	return err == nil && v.target == "", nil

@@ -42,7 +42,8 @@ type model struct {
 	snapshot  *cache.Snapshot
 }
 
-// unused are the plugins that neither filter nor score, and need what a model lacks.
+// unused are the plugins that neither filter nor score, and cannot run without a
+// real scheduler.
 var unused = sets.New(names.DefaultPreemption, names.GangScheduling, prebind.DefaultApplier)
 
 func newModel(ctx context.Context, file *configv1.KubeSchedulerConfiguration, added frameworkruntime.Registry,
@@ -67,7 +68,7 @@ func newModel(ctx context.Context, file *configv1.KubeSchedulerConfiguration, ad
 	}
 	m := &model{profiles: map[string]framework.Framework{}, snapshot: cache.NewEmptySnapshot()}
 	for _, configured := range settings.Extenders {
-		configured.TLSConfig = nil // it is never called
+		configured.TLSConfig = nil // the model never calls an extender
 		extender, err := scheduler.NewHTTPExtender(&configured)
 		if err != nil {
 			return nil, err
@@ -78,7 +79,7 @@ func newModel(ctx context.Context, file *configv1.KubeSchedulerConfiguration, ad
 	recorder := metrics.NewMetricsAsyncRecorder(1000, time.Second, ctx.Done())
 	for _, profile := range settings.Profiles {
 		name := profile.SchedulerName
-		// The name labels the framework's metrics, which must not pass for the scheduler's.
+		// The name labels the framework's metrics, which must be distinct from the real scheduler's.
 		profile.SchedulerName = Name + "/" + name
 		profile.Plugins.PostFilter = schedulerapi.PluginSet{}
 		profile.Plugins.MultiPoint.Enabled = slices.DeleteFunc(profile.Plugins.MultiPoint.Enabled, func(p schedulerapi.Plugin) bool { return unused.Has(p.Name) })
@@ -125,7 +126,7 @@ func (m *model) close() {
 	}
 }
 
-// load replaces the snapshot, in place because the plugins hold it.
+// load replaces the snapshot in place, because the plugins hold a pointer to it.
 func (m *model) load(nodes []*corev1.Node, pods []*corev1.Pod) error {
 	known := sets.New[string]()
 	for _, node := range nodes {
@@ -136,7 +137,7 @@ func (m *model) load(nodes []*corev1.Node, pods []*corev1.Pod) error {
 	return m.snapshot.StartMutations()
 }
 
-// lift takes a pod off its node.
+// lift removes a pod from its node in the snapshot.
 func (m *model) lift(ctx context.Context, pod *corev1.Pod) error {
 	return m.snapshot.RemovePod(klog.FromContext(ctx), pod, pod.Spec.NodeName)
 }
@@ -156,8 +157,8 @@ func onNode(pod *corev1.Pod, node string) *corev1.Pod {
 	return &moved
 }
 
-// defersToExtender reports whether a pod's place depends on more than plugins.
-// An extender cannot be asked what if: some allocate as they filter.
+// defersToExtender reports whether an extender takes part in scheduling a pod. The
+// model cannot call extenders, because some allocate resources when they filter.
 func (m *model) defersToExtender(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(m.extenders, func(e fwk.Extender) bool { return (e.IsFilter() || e.IsPrioritizer()) && e.IsInterested(pod) })
 }

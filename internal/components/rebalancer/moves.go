@@ -42,7 +42,7 @@ type backoff struct {
 	until  time.Time
 }
 
-// moves is what is remembered about each owner.
+// moves tracks the move in progress and the backoff of each owner.
 type moves struct {
 	underway map[types.UID]move
 	backoffs map[types.UID]backoff
@@ -58,7 +58,7 @@ func (m moves) begin(pod *corev1.Pod, target string, peers []*corev1.Pod) {
 	m.underway[ownerOf(pod)] = begun
 }
 
-// end returns how long the owner is now left alone.
+// end finishes an owner's move, and returns the backoff before its next one.
 func (m moves) end(owner types.UID, helped bool) time.Duration {
 	delete(m.underway, owner)
 	length := min(max(2*m.backoffs[owner].length, initialBackoff), maxBackoff)
@@ -78,8 +78,9 @@ func (m moves) sendsGPUPodTo(node string) bool {
 	})
 }
 
-// anticipate returns the pods as they will be once the moves are done, so that
-// one free place is not promised twice, nor both of two clashing pods evicted.
+// anticipate returns the pods as they will be once the moves in progress finish.
+// This keeps a pass from counting free capacity twice, or evicting both of two
+// conflicting pods.
 func (m moves) anticipate(pods []*corev1.Pod) []*corev1.Pod {
 	unplaced := maps.Clone(m.underway)
 	var expected []*corev1.Pod

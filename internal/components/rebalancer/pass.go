@@ -26,7 +26,7 @@ func (l *loop) pass(ctx context.Context, cause trigger) error {
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 		return cause == triggerFollowUp && !waiting.Has(ownerOf(pod)) || !l.isCandidate(pod)
 	})
-	// When room or a limit is short, the more important pods get it.
+	// When capacity or the eviction limit is short, pods with a higher priority go first.
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b), corev1helpers.PodPriority(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
@@ -34,7 +34,7 @@ func (l *loop) pass(ctx context.Context, cause trigger) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		// The end of that move brings another pass.
+		// An owner with a move in progress is skipped. Another pass runs when that move ends.
 		if _, moving := l.moves.underway[ownerOf(pod)]; moving || l.judge.lift(ctx, pod) != nil {
 			continue
 		}
@@ -52,8 +52,9 @@ func (l *loop) loadModel() ([]*corev1.Pod, error) {
 	return pods, l.judge.load(nodes, l.moves.anticipate(pods))
 }
 
-// isCandidate leaves out the pods of a node that is down, which upstream evicts,
-// or cordoned, which is not a request to drain it.
+// isCandidate reports whether a pod may be moved. It excludes pods on a node that
+// is down, because upstream evicts them, and on a cordoned node, because a cordon
+// is not a drain.
 func (l *loop) isCandidate(pod *corev1.Pod) bool {
 	node, err := l.cluster.nodes.Lister().Get(pod.Spec.NodeName)
 	return err == nil && isAvailable(node) && pod.DeletionTimestamp == nil && l.judge.policy.Covers(pod.Namespace)

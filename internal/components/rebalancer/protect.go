@@ -11,7 +11,7 @@ import (
 // evictAnnotation lifts a pod's protection, whatever its value.
 const evictAnnotation = "descheduler.alpha.kubernetes.io/evict"
 
-// protection says what kind of pod this is, if it is one to leave alone.
+// protection returns the reason that a pod must not be evicted, or "" if there is none.
 func protection(pod *corev1.Pod) string {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	switch {

@@ -40,7 +40,7 @@ const Name = "rebalancer"
 type Options struct {
 	config.Rebalancer
 	Origins configfile.Origins
-	// Scheduler and Plugins are the scheduler's, whose decisions the rebalancer repeats.
+	// Scheduler and Plugins configure the scheduler whose decisions the rebalancer predicts.
 	Scheduler config.Scheduler
 	Plugins   frameworkruntime.Registry
 }
@@ -64,7 +64,7 @@ func New(o Options) component.Component {
 	return component.Component{
 		Name: Name,
 		Rules: []rbacv1.PolicyRule{
-			// All but the DaemonSets are what the scheduler's plugins read.
+			// The scheduler's plugins read all of these resources except DaemonSets.
 			read(corev1.GroupName, "nodes", "pods", "namespaces", "services", "replicationcontrollers", "persistentvolumes", "persistentvolumeclaims"),
 			read(appsv1.GroupName, "replicasets", "statefulsets", "daemonsets"),
 			read(storagev1.GroupName, "storageclasses", "csinodes", "csidrivers", "csistoragecapacities", "volumeattachments"),

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/tools/record"
 )
 
-// outcome is what became of a pod that is not content where it is.
+// outcome is the decision about a pod that has a reason to move.
 type outcome string
 
 const (
@@ -56,12 +56,12 @@ var (
 // report explains decisions in metrics and events.
 type report struct {
 	events record.EventRecorder
-	// told is the gist of each pod's last event. Only a new one is worth another.
+	// told summarizes each pod's last event, so that the same event is not recorded again.
 	told map[types.UID]string
 }
 
 func newReport(events record.EventRecorder) *report {
-	// So that the first eviction shows as an increase.
+	// The series start at zero, so that the first eviction shows as an increase.
 	decisions.WithLabelValues(string(evicted))
 	finishedMoves.WithLabelValues("false")
 	return &report{events, map[types.UID]string{}}
@@ -75,7 +75,7 @@ func (r *report) keepOnly(pods []*corev1.Pod) {
 	maps.DeleteFunc(r.told, func(pod types.UID, _ string) bool { return !living.Has(pod) })
 }
 
-// decided is given no outcome for a pod that is content.
+// decided reports a decision. result is empty for a pod that has no reason to move.
 func (r *report) decided(pod *corev1.Pod, result outcome, target, detail string) {
 	if result == "" {
 		delete(r.told, pod.UID)

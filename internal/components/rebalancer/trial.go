@@ -19,7 +19,7 @@ type trial struct {
 	allowed *fwk.PreFilterResult
 }
 
-// newTrial returns nil for a pod that no profile of ours could place anywhere.
+// newTrial returns nil if the pod uses another scheduler, or PreFilter rejects it.
 func (m *model) newTrial(ctx context.Context, lifted *corev1.Pod) (*trial, error) {
 	t := &trial{profile: m.profiles[lifted.Spec.SchedulerName], pod: onNode(lifted, ""), state: framework.NewCycleState()}
 	if t.profile == nil {
@@ -49,8 +49,8 @@ func (t *trial) filter(ctx context.Context, node fwk.NodeInfo) *fwk.Status {
 	return status
 }
 
-// filterCurrent is one plugin's verdict on the pod's own node. The framework
-// stops at the first objection, so the others are skipped.
+// filterCurrent runs one Filter plugin on the pod's current node. It skips the
+// other plugins, because the framework stops at the first rejection.
 func (t *trial) filterCurrent(ctx context.Context, plugin string) *fwk.Status {
 	skipped, others := t.state.GetSkipFilterPlugins(), sets.New[string]()
 	defer t.state.SetSkipFilterPlugins(skipped)

@@ -19,12 +19,12 @@ import (
 const (
 	cardSlots     = 10
 	cardMemoryMiB = 16384
-	// cardsAnnotation is how many cards the node was last given. Until that
-	// changes, a user's own edits to the cards stay.
+	// cardsAnnotation records how many cards the node was last given. A user's edits
+	// to the cards are kept until that number changes.
 	cardsAnnotation = "master/simulated-gpus"
 )
 
-// fitCards gives a node its cards as a device plugin registers them.
+// fitCards registers count cards on a node, as the device plugin would.
 func fitCards(node *corev1.Node, count int) (changed bool) {
 	if cmp.Or(node.Annotations[cardsAnnotation], "0") == strconv.Itoa(count) {
 		return false
@@ -44,8 +44,8 @@ func fitCards(node *corev1.Node, count int) (changed bool) {
 	return true
 }
 
-// serveCards plays the device plugin, which can serve only the pod that the
-// node's lock names.
+// serveCards simulates the device plugin, which can serve only the pod that the
+// node's GPU lock names.
 func (s *simulator) serveCards(ctx context.Context, pod *corev1.Pod) error {
 	nodes, name := s.client.CoreV1().Nodes(), cache.MetaObjectToName(pod)
 	node, err := nodes.Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
@@ -56,7 +56,8 @@ func (s *simulator) serveCards(ctx context.Context, pod *corev1.Pod) error {
 	if hami.Holds(node, name) {
 		phase = hami.PhaseSuccess
 	}
-	// The precondition keeps a stale copy of a served pod from being failed.
+	// The resourceVersion precondition keeps a stale cache from failing a pod that was
+	// already served.
 	patch := hami.AnnotationPatch(pod.ResourceVersion, map[string]*string{hami.BindPhase: &phase, hami.ToAllocate: new("")})
 	if _, err := s.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return err

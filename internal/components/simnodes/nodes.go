@@ -22,7 +22,7 @@ import (
 
 const (
 	namePrefix = "simulated-"
-	// A kubelet's own timings.
+	// These are the kubelet's default timings.
 	heartbeatInterval    = 10 * time.Second
 	leaseDurationSeconds = 40
 )
@@ -66,7 +66,7 @@ func (s *simulator) syncNode(ctx context.Context, key cache.ObjectName) error {
 	return ignoreNotFound(err)
 }
 
-// newNode has no address, so that nothing tries to reach its kubelet.
+// newNode returns a node without addresses, so that nothing tries to reach its kubelet.
 func newNode(name string) *corev1.Node {
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),

@@ -13,7 +13,7 @@ const outageAnnotation = "master/simulated-outage"
 
 func isDown(node *corev1.Node) bool { return node.Annotations[outageAnnotation] == "true" }
 
-// resumeAfterOutages sees to a node's pods when it comes back.
+// resumeAfterOutages requeues a node's pods when its simulated outage ends.
 func (s *simulator) resumeAfterOutages(nodes cache.SharedInformer, queue reconcile.Queue) error {
 	_, err := nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(before, after any) {
 		node := after.(*corev1.Node)

@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// podRange is never routed (RFC 1112), so a simulated pod's address cannot be
-// anyone's real one, and it is larger than any cluster.
+// podRange is reserved (RFC 1112), so a simulated pod's address cannot collide
+// with a real one. It is large enough for any cluster.
 var podRange = netip.MustParsePrefix("240.0.0.0/8")
 
 // podIPs gives each simulated pod an address of its own, so that Services get endpoints.

@@ -107,7 +107,7 @@ func (s *simulator) work(ctx context.Context, ready func(), nodeInformer, podInf
 	tasks := []func(context.Context) error{
 		func(ctx context.Context) error { return nodes.Run(ctx, workers, s.syncNode) },
 		func(ctx context.Context) error { return pods.Run(ctx, workers, s.syncPod) },
-		func(ctx context.Context) error { return s.oversee(ctx, ready) },
+		func(ctx context.Context) error { return s.monitorNodes(ctx, ready) },
 	}
 	for i := range s.Count {
 		nodes.Add(cache.ObjectName{Name: nodeName(i)})
@@ -116,8 +116,9 @@ func (s *simulator) work(ctx context.Context, ready func(), nodeInformer, podInf
 	return component.Parallel(ctx, tasks...)
 }
 
-// oversee reports ready once every node exists, and stops if a real one joins.
-func (s *simulator) oversee(ctx context.Context, ready func()) error {
+// monitorNodes calls ready once every simulated node exists. It fails if a real
+// node joins, unless real nodes are allowed.
+func (s *simulator) monitorNodes(ctx context.Context, ready func()) error {
 	err := wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
 		simulated, _ := s.nodes.List(labels.SelectorFromSet(labels.Set{Label: "true"}))
 		return len(simulated) == s.Count, s.refuseRealNodes()

@@ -13,14 +13,14 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// maxSettings bounds the time spent on finding those that master refuses.
+// maxSettings bounds the time spent on finding the settings that master refuses.
 const maxSettings = 500
 
 // setting is one field or flag of the source that has a counterpart.
 type setting struct {
-	// place is its file, line and path. It is also its origin in the result.
+	// place is the setting's file, line and path. It becomes the origin in the result.
 	place string
-	// flag is its name, if it is one.
+	// flag is the flag's name, or empty if the setting is not a flag.
 	flag  string
 	apply func(*config.Config)
 }
@@ -101,17 +101,17 @@ func (c *conversion) settle(validate func(*config.Config) error) (*config.Config
 		if err == nil {
 			return cfg, nil
 		}
-		if !c.dropNamed(err.Error()) && !c.dropCulprit(err.Error(), validate) {
+		if !c.dropNamed(err.Error()) && !c.dropByElimination(err.Error(), validate) {
 			return nil, fmt.Errorf("%s cannot be converted: %w", c.file, err)
 		}
 	}
 }
 
-// dropNamed drops the settings whose place a complaint names.
-func (c *conversion) dropNamed(complaint string) bool {
+// dropNamed drops the settings whose place appears in a validation error's message.
+func (c *conversion) dropNamed(message string) bool {
 	before := len(c.settings)
 	c.settings = slices.DeleteFunc(c.settings, func(s setting) bool {
-		for line := range strings.Lines(complaint) {
+		for line := range strings.Lines(message) {
 			_, reason, named := strings.Cut(line, s.place+": ")
 			if !named && strings.Contains(line, "("+s.place+")") {
 				reason, named = line, true
@@ -126,20 +126,20 @@ func (c *conversion) dropNamed(complaint string) bool {
 	return len(c.settings) < before
 }
 
-// dropCulprit is for upstream's complaints, which name no place. It drops the
-// setting without which some part of the complaint goes away.
+// dropByElimination handles upstream's errors, which name no place. It drops a
+// setting whose removal makes part of the message go away.
 //
-// Taking out an innocent setting can hide the complaint behind a new one, as when
-// it is half of a pair. So one that the complaint names, or whose removal adds
-// nothing, is preferred.
-func (c *conversion) dropCulprit(complaint string, validate func(*config.Config) error) bool {
+// Removing a valid setting, such as one of a pair of flags, can hide the error
+// behind a new one. So it prefers a setting that the message names, or whose
+// removal adds no error.
+func (c *conversion) dropByElimination(message string, validate func(*config.Config) error) bool {
 	suspect, reason := -1, ""
 	for i, s := range slices.Backward(c.settings) {
 		remaining := ""
 		if err := validate(c.build(slices.Delete(slices.Clone(c.settings), i, i+1))); err != nil {
 			remaining = err.Error()
 		}
-		gone, added := linesNotIn(complaint, remaining), linesNotIn(remaining, complaint)
+		gone, added := linesNotIn(message, remaining), linesNotIn(remaining, message)
 		if len(gone) == 0 || c.names(strings.Join(added, "\n")) {
 			continue
 		}
@@ -163,6 +163,6 @@ func linesNotIn(text, other string) []string {
 	return slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.Contains(other, line) })
 }
 
-// names reports whether a complaint is one of master's own, which come earlier
-// than upstream's and so would hide them.
-func (c *conversion) names(complaint string) bool { return strings.Contains(complaint, c.file) }
+// names reports whether a message names the source file, as master's own errors
+// do. Master's checks run before upstream's, and so would hide upstream's errors.
+func (c *conversion) names(message string) bool { return strings.Contains(message, c.file) }

@@ -14,8 +14,8 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-// source is one document on its way to a list of settings. It remembers which of
-// its fields have been looked at, so that the rest can be listed.
+// source is one document that is being converted to settings. It records which
+// fields have been read, so that the rest can be reported as omitted.
 type source struct {
 	*conversion
 	root *yaml.Node
@@ -56,7 +56,7 @@ func carry[T any](s source, path, field string, set func(*config.Config, T)) {
 	}
 	place := s.place(node, path)
 	var value T
-	// Without its quotes, "300" reads as 300 does.
+	// A quoted scalar is retried without its quotes, so that "300" decodes as a number.
 	if node.Decode(&value) != nil && (node.Kind != yaml.ScalarNode || (&yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}).Decode(&value) != nil) {
 		s.omit(place, "its value is not of the expected form")
 		return
@@ -77,7 +77,8 @@ func (s source) carryFile(path, field string, target func(*config.Config) *confi
 	})
 }
 
-// refuse lists the value at path, unless it is one that master has anyway.
+// refuse reports the value at path as omitted, unless it is one of same, which
+// match what master does anyway.
 func (s source) refuse(path, reason string, same ...string) {
 	if node := s.take(path); node != nil && !slices.Contains(same, node.Value) {
 		s.omit(s.place(node, path), reason)
@@ -139,7 +140,7 @@ func (s source) carryValues(path, name string, node yaml.Node, target argsOf) {
 		return
 	}
 	if strings.HasSuffix(args[0].Name, "-admission-plugins") {
-		// Each by itself, so that one that is gone does not take the others with it.
+		// Each plugin is a separate setting, so that dropping a removed plugin keeps the others.
 		for plugin := range strings.SplitSeq(strings.Join(values, ","), ",") {
 			s.addArgs(config.Args{{Name: args[0].Name, Value: plugin, Origin: place + " " + plugin}}, target)
 		}
@@ -152,7 +153,8 @@ func (s source) addArgs(args config.Args, target argsOf) {
 	s.settings = append(s.settings, setting{args[0].Origin, args[0].Name, func(cfg *config.Config) { *target(cfg) = append(*target(cfg), args...) }})
 }
 
-// carryGates takes each gate by itself, since old files name some that are gone.
+// carryGates checks each feature gate separately, because old files name gates
+// that have been removed.
 func (s source) carryGates(place, list string) {
 	for pair := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }) {
 		gate, value, _ := strings.Cut(pair, "=")
@@ -160,7 +162,7 @@ func (s source) carryGates(place, list string) {
 		if err := globals.Check(config.Args{{Name: "feature-gates", Value: pair, Origin: place}}); err != nil {
 			s.omit(place+" "+pair, strings.TrimPrefix(err.Error(), place+": "))
 		} else if other, set := s.gates[gate]; set && other != enabled {
-			s.omit(place+" "+pair, "another component has the opposite, and a process has one value")
+			s.omit(place+" "+pair, "another component sets this feature gate to the opposite value, and feature gates apply to the whole process")
 		} else {
 			s.gates[gate] = enabled
 		}

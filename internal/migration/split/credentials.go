@@ -49,7 +49,8 @@ func (u *unit) issueCredentials() error {
 	if err != nil {
 		return err
 	}
-	// One file, named relative to the kubeconfig, which a renewal replaces whole.
+	// The certificate and key share one file, so that a renewal replaces both
+	// atomically. The kubeconfig names it by a relative path.
 	pair := u.clientCertFile()
 	kubeconfig, err := pki.Kubeconfig(user,
 		&clientcmdapi.Cluster{Server: u.spec.EndpointURL, CertificateAuthorityData: servingCA},

@@ -21,7 +21,8 @@ func (u *unit) writeOurs() error {
 	if err != nil {
 		return err
 	}
-	// A process with a kubeconfig assumes no ranges.
+	// The ranges are written even if they are the defaults, because a process with a
+	// kubeconfig does not assume them.
 	text, err := configfile.Marshal(cfg, "", "serviceCIDRs", "podCIDRs")
 	if err != nil {
 		return err
@@ -35,7 +36,7 @@ func (u *unit) writeOurs() error {
 	return u.addService(command, "Type=notify", "WatchdogSec=60", "ExecReload=/bin/kill -HUP $MAINPID")
 }
 
-// config keeps of the master's configuration what bears on the component.
+// config returns the parts of the master's configuration that affect the component.
 func (u *unit) config() (*config.Config, error) {
 	master := u.spec.Config
 	shared := []string{"serviceCIDRs", "podCIDRs", "logging", "supervisor", "clientConnection", "leaderElection"}

@@ -37,8 +37,9 @@ func (u *unit) grant(ctx context.Context, admin *rest.Config) error {
 	return nil
 }
 
-// processGrant is what the unit's process does beside the component: check the
-// callers of its status port, record events, and renew its certificate.
+// processGrant returns the permissions that the unit's process needs besides the
+// component's: to check the callers of its status port, record events, and renew
+// its certificate.
 func (u *unit) processGrant() rbac.Grant {
 	grant := rbac.Grant{
 		Name: u.Component + ".unit", User: u.component.User,

@@ -10,7 +10,7 @@ import (
 	"github.com/master/master/internal/files/systemd"
 )
 
-// hardening leaves a unit the network and its own directory.
+// hardening restricts a unit to using the network and writing to its own directory.
 var hardening = []string{
 	"NoNewPrivileges=yes",
 	"CapabilityBoundingSet=",
@@ -49,7 +49,7 @@ func (u *unit) addService(command []string, settings ...string) error {
 	if hidden, err := systemd.PathSetting("InaccessiblePaths", "-"+masterDir); err == nil && !strings.HasPrefix(u.Dir, masterDir+"/") {
 		settings = append(settings, hidden)
 	} else {
-		u.notes = append(u.notes, "the unit can read the master's keys, since their directory holds the unit's or cannot be named to systemd.")
+		u.notes = append(u.notes, "the unit can read the master's keys, because the master's data directory contains the unit's directory, or has a path that systemd cannot accept. Move one of the directories, and split again.")
 	}
 	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, Service: slices.Concat(settings, hardening)}.Render()
 	u.files.Add(u.service+".service", text)

@@ -27,7 +27,7 @@ type Request struct {
 	// Dir is the absolute path at which the files will be, on the unit's host.
 	Dir   string `json:"dir"`
 	Stock bool   `json:"stock"`
-	// StatusPort and Program are chosen when they are zero.
+	// StatusPort and Program get defaults when they are zero.
 	StatusPort int    `json:"statusPort"`
 	Program    string `json:"program"`
 }
@@ -38,7 +38,7 @@ type Result struct {
 	Steps string       `json:"steps"`
 }
 
-// unit is a request on its way to a result.
+// unit holds the state of one split while its files are generated.
 type unit struct {
 	Request
 	spec      *wiring.Spec
@@ -74,7 +74,7 @@ func Prepare(ctx context.Context, running *wiring.Spec, admin *rest.Config, requ
 	if err := u.grant(ctx, admin); err != nil {
 		return Result{}, err
 	}
-	// Last, so that no credential is recorded for a split that was refused.
+	// Credentials are issued last, so that none is recorded for a split that was refused.
 	if err := u.issueCredentials(); err != nil {
 		return Result{}, err
 	}
@@ -88,7 +88,8 @@ func (u *unit) configure(running *wiring.Spec) (err error) {
 	} else if !c.HasLease() {
 		return fmt.Errorf("%s has no Lease, and stays with the data directory; split the other components instead", u.Component)
 	}
-	// Process-wide flags are lifted only out of the components that run.
+	// The component is added to the spec, because process-wide flags are collected
+	// only from the components that run.
 	if u.spec, err = running.With(u.Component); err != nil {
 		return err
 	}
@@ -119,8 +120,8 @@ func (u *unit) choosePort(usual int) {
 	u.StatusPort = cmp.Or(u.StatusPort, usual, u.spec.Config.StatusPort+position(u.spec.Catalog, u.Component))
 }
 
-// bindAddress opens the unit to other hosts only if the master is. The master's
-// own address may not be the unit's.
+// bindAddress returns loopback if the master listens on loopback, and otherwise
+// the wildcard address, because the unit's host may not have the master's address.
 func (u *unit) bindAddress() string {
 	if netip.MustParseAddr(u.spec.Config.BindAddress).IsLoopback() {
 		return "127.0.0.1"
@@ -128,7 +129,8 @@ func (u *unit) bindAddress() string {
 	return "0.0.0.0"
 }
 
-// statusAddress is right for a unit on the master's host.
+// statusAddress returns the status port's address, assuming that the unit runs on
+// the master's host.
 func (u *unit) statusAddress() string {
 	host := u.spec.Advertised.String()
 	if u.bindAddress() != "0.0.0.0" {

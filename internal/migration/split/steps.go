@@ -66,7 +66,7 @@ func (u *unit) warnings() []string {
 	switch {
 	case !u.runsHere:
 	case u.configuredByFlag():
-		warnings = append(warnings, "the master's command line configures "+u.Component+", so it would refuse a reload without it, or keep running it. Move those flags to a file for --config, and restart it once.")
+		warnings = append(warnings, "the master's command line configures "+u.Component+", so a reload cannot remove that component. Move those flags to a file for --config, and restart the master once.")
 	case cfg.File() == "":
 		warnings = append(warnings, "the master was started without --config, so a reload has nothing to read. "+restart)
 	case byFlag("components") || byFlag("with") && slices.Contains(cfg.With, u.Component):

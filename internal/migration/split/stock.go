@@ -61,9 +61,9 @@ func (u *unit) describeStock(kubeconfig string) (builtin.Stock, error) {
 	})
 	stock.Flags = slices.Concat(stock.Flags, u.spec.Globals, flags.Defaults("v", strconv.Itoa(cfg.Logging.Verbosity), "logging-format", cfg.Logging.Format))
 	stock.Lost = append([]string{
-		"the fence: after losing its Lease it may write until it has exited",
+		"write fencing: after losing its Lease, the program may write until it has exited",
 		"retries within the process: it exits, and systemd starts it again",
-		"quick handover: it polls a Lease that it wants, and may leave its own to expire",
+		"quick handover: it polls for the Lease, and may not release the Lease when it stops",
 		"renewal of its certificates, whose expiry `master certs list` shows",
 	}, stock.Lost...)
 	return stock, err

@@ -31,7 +31,7 @@ const (
 // authorityWarning is how long before a CA expires the operator is told.
 const authorityWarning = 90 * 24 * time.Hour
 
-// issuing keeps a reload, a renewal and a rotation from writing the same files at once.
+// issuing serializes reloads, renewals and rotations, which write the same files.
 var issuing sync.Mutex
 
 // ServerFiles are the files with which a server does mutual TLS.

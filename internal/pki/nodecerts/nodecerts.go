@@ -64,11 +64,11 @@ func (*Approver) Name() string { return Name }
 func (a *Approver) Run(ctx context.Context) {
 	queue := reconcile.NewQueue("kubelet_serving_approver")
 	defer queue.ShutDown()
-	// Both fail only when the informers are being stopped.
+	// Both calls fail only when the informers are being stopped.
 	if !cache.WaitFor(ctx, "", a.nodeInformer.HasSyncedChecker()) || queue.Watch(a.requestInformer) != nil {
 		return
 	}
-	// Its one error is a worker's panic, which has failed the attempt already.
+	// Run fails only if a worker panics, and the panic has already failed the attempt.
 	_ = queue.Run(ctx, 2, func(ctx context.Context, name cache.ObjectName) error { return a.sync(ctx, queue, name) })
 }
 

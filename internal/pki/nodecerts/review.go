@@ -50,8 +50,8 @@ func review(request *certificatesv1.CertificateSigningRequest, nodes []*corev1.N
 	return nil
 }
 
-// checkOwner does not take a node's word alone, since a kubelet writes its own
-// addresses: one that two nodes claim goes to neither.
+// checkOwner checks that host belongs to node. A kubelet writes its own addresses,
+// so an address that two nodes claim is approved for neither.
 func checkOwner(host string, node *corev1.Node, nodes []*corev1.Node) error {
 	if isNamed(node, host) {
 		return nil
@@ -60,7 +60,7 @@ func checkOwner(host string, node *corev1.Node, nodes []*corev1.Node) error {
 		return fmt.Errorf("%s is neither the name nor an address of the node %s", host, node.Name)
 	}
 	if net.ParseIP(host).IsLoopback() {
-		return nil // every host has it
+		return nil // every node has the loopback addresses
 	}
 	for _, other := range nodes {
 		if other != node && (isNamed(other, host) || lists(other, host)) {
@@ -70,7 +70,8 @@ func checkOwner(host string, node *corev1.Node, nodes []*corev1.Node) error {
 	return nil
 }
 
-// isNamed is false for an IP address, which a node cannot own by choosing its name.
+// isNamed reports whether host is the node's name. It is false for an IP address,
+// so that a node cannot claim an address by using it as its name.
 func isNamed(node *corev1.Node, host string) bool {
 	return strings.EqualFold(node.Name, host) && net.ParseIP(host) == nil
 }

@@ -37,9 +37,9 @@ func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) 
 		pair, err := tls.LoadX509KeyPair(cluster.CertFile, cluster.CertFile)
 		if err != nil {
 			report(err)
-		} else if cert := pair.Leaf; isUnits(cert) {
+		} else if cert := pair.Leaf; isUnitCert(cert) {
 			life := cert.NotAfter.Sub(cert.NotBefore)
-			// Never long: the clock may jump, or the host sleep.
+			// The pause is at most a minute, because the clock may jump or the host may sleep.
 			if pause = min(life/20, time.Minute); time.Until(cert.NotAfter) < life/2 {
 				if err := renew(ctx, client, cert, cluster.CertFile); ctx.Err() == nil {
 					report(err)
@@ -54,7 +54,7 @@ func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) 
 	}
 }
 
-func isUnits(cert *x509.Certificate) bool {
+func isUnitCert(cert *x509.Certificate) bool {
 	return len(cert.Subject.Organization) == 1 && strings.HasPrefix(cert.Subject.Organization[0], groupPrefix)
 }
 

@@ -23,8 +23,8 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
-// Signer answers units' requests. Several may run: each write names the
-// resourceVersion that it read, so one wins.
+// Signer approves and signs the renewal requests of split units. Several signers
+// may run, because each update is conditional on the resourceVersion.
 type Signer struct {
 	Client   kubernetes.Interface
 	PKI      pki.Store
@@ -55,7 +55,7 @@ func (s Signer) Run(ctx context.Context) error {
 		})
 }
 
-// answer takes one step: it decides, and signs when it sees its approval.
+// answer approves or denies a new request, or signs a request that is already approved.
 func (s Signer) answer(ctx context.Context, request *certificatesv1.CertificateSigningRequest) error {
 	requests := s.Client.CertificatesV1().CertificateSigningRequests()
 	approved, denied := certificates.GetCertApprovalCondition(&request.Status)
@@ -78,7 +78,7 @@ func (s Signer) answer(ctx context.Context, request *certificatesv1.CertificateS
 	return err
 }
 
-// sameSubject accepts a request from a unit for what it is already.
+// sameSubject accepts only a unit's request for the subject that the unit already has.
 func sameSubject(spec certificatesv1.CertificateSigningRequestSpec) (asked *x509.CertificateRequest, unit string, err error) {
 	if asked, err = certificatesapi.ParseCSR(spec.Request); err != nil {
 		return nil, "", err

@@ -1,7 +1,7 @@
-// Package unitcert renews the client certificates of split units. A unit asks
-// with a CertificateSigningRequest for the subject that it has, and a process
-// that runs the API server signs it. That needs no controller, so a unit of
-// controllers can renew whatever state it is in.
+// Package unitcert renews the client certificates of split units. A unit creates a
+// CertificateSigningRequest for its current subject, and a process that runs the
+// API server signs it. No controller is involved, so a unit that runs the
+// controllers can renew even while they are down.
 package unitcert
 
 import (
@@ -12,12 +12,13 @@ import (
 
 const (
 	signerName = "master.internal/unit"
-	// groupPrefix and the unit's name are the one group of a unit's
-	// certificate. It carries no rights, except that of being renewed.
+	// groupPrefix, followed by the unit's name, is the only group in a unit's
+	// certificate. The group grants nothing, but marks the certificate as renewable.
 	groupPrefix = "master:unit:"
 )
 
-// Leaf is the certificate of a unit. Its name tells it from the component's other units.
+// Leaf describes a unit's certificate. name distinguishes the unit from other
+// units of the same component.
 func Leaf(name, user string, lifetime time.Duration) pki.Leaf {
 	return pki.Leaf{Name: name, Authority: pki.ClientCA, User: user, Groups: []string{groupPrefix + name}, Lifetime: lifetime}
 }

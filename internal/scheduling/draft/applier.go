@@ -80,7 +80,7 @@ func (a *Applier) patch(ctx context.Context, original, draft *corev1.Pod) error 
 		_, err = a.Client.CoreV1().Pods(original.Namespace).Patch(ctx, original.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
 		return err
 	})
-	// A failed test is Invalid with no field to blame.
+	// A failed JSON Patch "test" operation returns Invalid with no causes.
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if ok && apierrors.IsInvalid(err) && len(ptr.Deref(status.ErrStatus.Details, metav1.StatusDetails{}).Causes) == 0 {
 		return fmt.Errorf("the pod was changed or replaced meanwhile, so the edits were not saved: %w", err)

@@ -20,7 +20,7 @@ type Pipeline struct {
 	Applier prebind.Applier
 }
 
-// Run has the pod edited and, if that changed it, the edits applied.
+// Run runs the editors on a copy of the pod, and calls the applier if they changed it.
 func (p Pipeline) Run(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
 	before, err := toDocument(pod)
 	if err != nil {
@@ -53,7 +53,7 @@ func (a authors) record(plugin string, changes []change) error {
 	for _, c := range changes {
 		field := c.field()
 		if c.path[0] != "metadata" && c.path[0] != "spec" {
-			// The API server would drop it in silence.
+			// The API server would silently drop this change.
 			return fmt.Errorf("plugin %q changed %s; only the metadata and the spec can be edited", plugin, field)
 		}
 		if other, set := a[field]; set && !c.appends() {

@@ -16,11 +16,11 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
-// guardedPatch makes changes only while each value that they replace is as it was
-// in original. A resourceVersion would guard them too, but fail on every
-// unrelated write, such as the scheduler's own to the pod's status.
-// A repeat also requires the lists that it appends to be unchanged, since the first
-// try may have been applied.
+// guardedPatch returns a JSON Patch that applies only if each value that it
+// replaces is still as in original. A resourceVersion precondition would fail on
+// every unrelated write, such as the scheduler's own updates of the pod's status.
+// If repeat is set, the lists that the patch appends to must also be unchanged,
+// because the first try may have been applied.
 //
 // To the API server, a test for null passes when the key is absent.
 func guardedPatch(uid types.UID, original document, changes []change, repeat bool) ([]byte, error) {

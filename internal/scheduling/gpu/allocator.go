@@ -1,7 +1,7 @@
 // Package gpu allocates shares of GPUs to pods, for HAMi's device plugin to
-// serve. The scheduler plugin and the extender are fronts for its Allocator:
+// serve. The scheduler plugin and the extender both call its Allocator:
 //
-//	Check, Scores → Reserve → Lock → the front binds → Bound or Release
+//	Check, Scores → Reserve → Lock → the caller binds → Bound or Release
 package gpu
 
 import (
@@ -32,11 +32,11 @@ type Allocator struct {
 	onRoom []func()
 }
 
-// NewAllocator returns an allocator that knows nothing until it is run.
+// NewAllocator returns an allocator whose ledger is empty until Run is called.
 func NewAllocator() *Allocator { return &Allocator{ledger: newLedger()} }
 
-// OnRoom adds a function to call whenever a refused pod may have come to fit.
-// It must be added before Run, and must not block.
+// OnRoom registers a function to call whenever a refused pod may now fit. Call
+// OnRoom before Run. The function must not block.
 func (a *Allocator) OnRoom(notify func()) { a.onRoom = append(a.onRoom, notify) }
 
 func (a *Allocator) announceRoom(appeared bool) {
@@ -83,8 +83,9 @@ func (a *Allocator) Bound(pod *corev1.Pod, node string) {
 	a.queues.of(node).leave(pod.UID)
 }
 
-// Release undoes Reserve and Lock after a failure. A Binding whose answer was
-// lost may have succeeded, so if one can have been sent it asks, until ctx ends.
+// Release undoes Reserve and Lock after a failure. A Binding whose response was
+// lost may have succeeded. So if one may have been sent, Release first reads the
+// pod, retrying until ctx ends.
 func (a *Allocator) Release(ctx context.Context, pod *corev1.Pod, node string) {
 	if queue := a.queues.of(node); queue.isFirst(pod.UID) {
 		defer queue.leave(pod.UID)

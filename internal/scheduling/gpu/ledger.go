@@ -21,9 +21,10 @@ type claim struct {
 	node       string
 	allocation hami.Allocation
 	usage      usage
-	// malformed means that what it holds is unknown, as when another scheduler placed it.
+	// malformed means that the pod's allocation is unknown, as when another scheduler placed it.
 	malformed bool
-	// sent is set once its Binding has succeeded, and seen once the watch has shown that.
+	// sent is set once the pod's Binding has succeeded, and seen once the watch has
+	// shown the bound pod.
 	sent, seen bool
 }
 
@@ -36,8 +37,8 @@ type account struct {
 	claims     map[types.UID]*claim
 }
 
-// ledger knows who holds what. Checking and taking are one step under its
-// mutex, which is what keeps a card from being over-committed.
+// ledger tracks which pods hold which cards. Reserve checks and takes capacity
+// under one mutex, so a card cannot be over-committed.
 type ledger struct {
 	mu       sync.RWMutex
 	accounts map[string]*account
@@ -48,8 +49,9 @@ func newLedger() *ledger {
 	return &ledger{accounts: map[string]*account{}, claims: map[types.UID]*claim{}}
 }
 
-// Check says why a node cannot take a request, or returns nil. It counts neither
-// the pod itself nor those in without, and keeps room for the requests ahead.
+// Check returns the reason that a node cannot take a request, or nil. It ignores
+// the claims of the pod itself and of the pods in without, and leaves room for the
+// requests in ahead.
 func (l *ledger) Check(request *Request, node string, without sets.Set[types.UID], ahead ...*Request) *Refusal {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -64,7 +66,7 @@ func (l *ledger) Check(request *Request, node string, without sets.Set[types.UID
 		case refusal == nil:
 			used.add(usageOf(allocation, other.needs))
 		case !refusal.Lasting:
-			return &Refusal{"node(s) have no room on their GPUs: it is being freed for a pod that preempts", false}
+			return &Refusal{"node(s) have no room on their GPUs: capacity is being freed for a preempting pod", false}
 		}
 	}
 	_, refusal = request.place(cards, used)
@@ -113,8 +115,9 @@ func (l *ledger) Reserve(request *Request, pod *corev1.Pod, node string) error {
 	return nil
 }
 
-// reconfirm returns a reservation if it still holds. While a pod waited for the
-// lock, a card may have failed, or another scheduler's last Binding come to light.
+// reconfirm returns a pod's reservation if it is still valid. While the pod waited
+// for the node's lock, a card may have failed, or the watch may have shown another
+// scheduler's last Binding.
 func (l *ledger) reconfirm(pod types.UID) (hami.Allocation, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -165,8 +168,8 @@ func (l *ledger) observeCards(node, registered string) (changed bool) {
 	return true
 }
 
-// forget frees a pod's claim, and reports whether it did. Only the end of the pod
-// frees one that the watch has shown.
+// forget frees a pod's claim, and reports whether it did. A claim that the watch
+// has shown is freed only if ended is set.
 func (l *ledger) forget(pod types.UID, ended bool) (freed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -195,7 +198,7 @@ func (l *ledger) unseen() map[types.UID]claim {
 	return unseen
 }
 
-// The rest needs mu held.
+// The caller of each method below must hold mu.
 
 func (l *ledger) state(node string, self types.UID, without sets.Set[types.UID]) ([]hami.Card, usage, *Refusal) {
 	a, used := l.accounts[node], usage{}

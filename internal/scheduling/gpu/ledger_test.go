@@ -21,8 +21,8 @@ const (
 	twoCards = "a,3,1000,100,NVIDIA-T4,0,true:b,3,1000,100,NVIDIA-A100,0,true,1,hami-core:"
 )
 
-// podOf reads containers apart by ";", each a list of "init", "sidecar",
-// RESOURCE=AMOUNT and @ANNOTATION=VALUE.
+// podOf builds a pod from containers separated by ";". Each is a list of "init",
+// "sidecar", RESOURCE=AMOUNT and @ANNOTATION=VALUE.
 func podOf(name, text string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Annotations: map[string]string{}}}
 	for words := range strings.SplitSeq(text, ";") {

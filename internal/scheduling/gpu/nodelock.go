@@ -17,12 +17,13 @@ import (
 )
 
 const (
-	// lockExpiry is HAMi's own.
+	// lockExpiry is the age at which HAMi itself considers a node's lock expired.
 	lockExpiry = 5 * time.Minute
 	// bindGrace is how long a lock may name a pod that is not bound. The Binding
-	// follows the lock at once, unless the scheduler died between the two.
+	// immediately follows the lock, unless the scheduler died between the two.
 	bindGrace = 5 * time.Second
-	// lockRecheck notices what changes with the lock's pod, and not on the node.
+	// lockRecheck is how often a waiting pod checks the lock again. A change to the
+	// pod that holds the lock causes no node event.
 	lockRecheck = time.Second
 )
 

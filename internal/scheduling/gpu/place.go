@@ -36,8 +36,8 @@ func (r *Request) place(cards []hami.Card, used usage) (hami.Allocation, *Refusa
 	return nil, &Refusal{"node(s) have no room on their GPUs: " + limits, false}
 }
 
-// placeEitherWay falls back on the other policy, since choosing container by
-// container can paint a pod into a corner.
+// placeEitherWay falls back on the other card policy, because a greedy choice for
+// one container can leave no room for the next.
 func (r *Request) placeEitherWay(cards []hami.Card, used usage) (hami.Allocation, string) {
 	allocation, limits := r.placeInOrder(cards, used, r.cardPolicy == binpack)
 	if allocation == nil {

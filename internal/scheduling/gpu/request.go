@@ -52,8 +52,8 @@ func Wanted(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Containers, wants) || slices.ContainsFunc(pod.Spec.InitContainers, wants)
 }
 
-// needOf reads limits alone, which the API demands for these resources. To the
-// device plugin no memory means no limit, so zero counts as absent.
+// needOf reads only limits, which the API requires for extended resources. The
+// device plugin treats zero memory as unlimited, so zero counts as unset.
 func needOf(container corev1.Container) need {
 	amount := func(name corev1.ResourceName) int64 {
 		quantity := container.Resources.Limits[name]

@@ -38,10 +38,10 @@ func (u usage) add(other usage) {
 	}
 }
 
-// usageOf is the most that a pod holds at once: what its lasting containers do,
-// or its sidecars with one init container.
+// usageOf returns a pod's peak usage: that of its long-running containers, or of
+// one init container and the sidecars that start before it.
 func usageOf(allocation hami.Allocation, needs []need) usage {
-	// Where positions do not match containers, only the sum is safe.
+	// If the allocation does not match the containers one to one, all of its shares are added up.
 	aligned := len(allocation) == len(needs)
 	lasting, peak := usage{}, usage{}
 	for i, shares := range allocation {

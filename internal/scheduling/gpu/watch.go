@@ -44,8 +44,9 @@ func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
 }
 
-// watch is an informer whose first list is consistent. A shared one's may come
-// from an API server's stale cache, and its watch may lag at the start of a term.
+// watch returns an informer whose first list is a consistent read. A shared
+// informer may list from an API server's stale cache, and may lag at the start of
+// a term.
 func watch[T interface {
 	runtime.Object
 	metav1.Object

@@ -40,7 +40,8 @@ func EnableSharedGPU(file *configv1.KubeSchedulerConfiguration) error {
 			}
 			all.Enabled = append(all.Enabled, configv1.Plugin{Name: plugin.Name, Weight: new(int32(gpuWeight))})
 		}
-		// With one of these missing, pods would be bound with no card.
+		// If the plugin were missing from one of these extension points, pods would be
+		// bound with no card.
 		for _, point := range []*configv1.PluginSet{&profile.Plugins.PreFilter, &profile.Plugins.Filter, &profile.Plugins.Reserve, &profile.Plugins.PostBind} {
 			if slices.ContainsFunc(point.Disabled, isOurs) {
 				return fmt.Errorf("%s needs preFilter, filter, reserve and postBind; disable it under multiPoint instead", plugin.Name)
@@ -73,7 +74,7 @@ func isOurs(p configv1.Plugin) bool { return p.Name == plugin.Name }
 func forGPUProfiles(file *configv1.KubeSchedulerConfiguration, change func(*configv1.KubeSchedulerProfile) error) error {
 	for _, extender := range file.Extenders {
 		if slices.ContainsFunc(extender.ManagedResources, func(r configv1.ExtenderManagedResource) bool { return r.IgnoredByScheduler }) {
-			return fmt.Errorf("the extender at %s sets ignoredByScheduler, which would replace what scheduler.sharedGPU must have ignored; "+
+			return fmt.Errorf("the extender at %s sets ignoredByScheduler, which would replace the list of ignored resources that scheduler.sharedGPU needs; "+
 				"list those resources in the ignoredResources of %s instead", extender.URLPrefix, names.NodeResourcesFit)
 		}
 	}

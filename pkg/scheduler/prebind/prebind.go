@@ -19,20 +19,21 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// Editor is a scheduler plugin that changes pods on their way to a node.
+// Editor is a scheduler plugin that changes a pod just before it is bound.
 type Editor interface {
 	fwk.Plugin
-	// EditPod changes the metadata or the spec of draft, as far as the API allows
-	// for a pod that exists, and must not keep it. Editors run one at a time, in
-	// the order of multiPoint, and see the edits before theirs. To change a value
-	// that another has set is an error; to append to the same list is not.
+	// EditPod changes the metadata or the spec of draft, as far as the API allows for
+	// an existing pod. It must not retain draft. Editors run one at a time, in the
+	// order of multiPoint, and see earlier editors' changes. Changing a value that
+	// another editor has set is an error, but appending to the same list is not.
 	//
-	// It is called for many pods at once, and again each time that a pod is retried.
+	// EditPod is called concurrently for different pods, and again each time that a
+	// pod is retried.
 	EditPod(ctx context.Context, state fwk.CycleState, draft *corev1.Pod, nodeName string) *fwk.Status
 }
 
-// Applier is a scheduler plugin that saves the editors' work. One that a profile
-// enables takes the place of [DefaultApplier].
+// Applier is a scheduler plugin that saves the editors' changes. An applier that a
+// profile enables replaces [DefaultApplier].
 type Applier interface {
 	fwk.Plugin
 	// ApplyEdits is called only if draft differs from original, and must change

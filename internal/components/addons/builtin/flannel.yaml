@@ -81,7 +81,7 @@ spec:
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          # It writes this file once it has set the node's network up.
+          # Flannel writes this file once it has set up the node's network.
           readinessProbe: {exec: {command: [test, -s, /run/flannel/subnet.env]}, periodSeconds: 5, timeoutSeconds: 5}
           resources: {requests: {cpu: 50m, memory: 48Mi}}
           securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}

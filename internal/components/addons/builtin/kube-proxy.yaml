@@ -24,8 +24,8 @@ data:
         cluster:
           server: "{{ .Endpoint }}"
           certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
-  # The size of the connection table is the host's to set: in a container or a
-  # network namespace, kube-proxy would fail on it.
+  # The conntrack table's size is left to the host, because kube-proxy fails to set
+  # it in a container or a network namespace.
   config.yaml: |
     apiVersion: kubeproxy.config.k8s.io/v1alpha1
     kind: KubeProxyConfiguration

@@ -20,7 +20,7 @@ const (
 	taintStrategy        = "RemovePodsViolatingNodeTaints"
 	antiAffinityStrategy = "RemovePodsViolatingInterPodAntiAffinity"
 	spreadStrategy       = "RemovePodsViolatingTopologySpreadConstraint"
-	// evictor is in most policies. Without args it is what the rebalancer does anyway.
+	// evictor appears in most policies. Without args, it matches the rebalancer's own behaviour.
 	evictor = "DefaultEvictor"
 )
 
@@ -60,7 +60,7 @@ var shape = userfile.Shape{
 	},
 }
 
-// ReadFile reads a DeschedulerPolicy, and refuses by name what would not apply.
+// ReadFile reads a DeschedulerPolicy. Its error names each setting that is not supported.
 func ReadFile(path string) (Policy, error) {
 	data, err := shape.Read(path)
 	if err != nil {
@@ -169,7 +169,7 @@ func readArgs(plugin string, data json.RawMessage) ([]Rule, Namespaces, error) {
 		}
 		return []Rule{PodAntiAffinity}, args.Namespaces, err
 	default:
-		return nil, Namespaces{}, nil // the evictor, or one that addTo has refused
+		return nil, Namespaces{}, nil // the evictor, or a plugin that addTo has refused
 	}
 }
 

@@ -4,7 +4,7 @@ package policy
 
 import "slices"
 
-// Rule is one reason to move a pod. Its value reads after "to satisfy its".
+// Rule is one reason to move a pod. Messages use its value after "does not satisfy its".
 type Rule string
 
 // The rules that a pod's node can break.
@@ -21,7 +21,7 @@ const (
 	PreferredSpread       Rule = "preferred topology spread"
 )
 
-// Namespaces selects by one list or the other. With neither, it selects all.
+// Namespaces selects namespaces by Include or by Exclude. If both are empty, it selects all.
 type Namespaces struct {
 	Include []string `json:"include"`
 	Exclude []string `json:"exclude"`

@@ -1,4 +1,4 @@
-// Package plugin is the GPU allocator's front inside a scheduler.
+// Package plugin is the scheduler plugin that allocates shared GPUs.
 package plugin
 
 import (
@@ -58,7 +58,7 @@ func (*sharedGPU) Name() string { return Name }
 // cycle is the plugin's state for one pod.
 type cycle struct {
 	request *gpu.Request
-	// victims are the pods that preemption is thinking of removing.
+	// victims are the pods that preemption is considering for removal.
 	victims sets.Set[types.UID]
 	// nominated are the requests of pods that have preempted others on the node.
 	nominated []*gpu.Request
@@ -87,7 +87,8 @@ func (*sharedGPU) SignPod(_ context.Context, pod *corev1.Pod) ([]fwk.SignFragmen
 	return nil, nil
 }
 
-// EventsToRegister covers a mended annotation. Room is announced by the allocator.
+// EventsToRegister retries a pod when it is updated, such as to correct an
+// annotation. The allocator triggers the retries for freed capacity.
 func (*sharedGPU) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return []fwk.ClusterEventWithHint{{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.Update}}}, nil
 }
@@ -100,7 +101,8 @@ func (p *sharedGPU) PreFilter(_ context.Context, state fwk.CycleState, pod *core
 	if err != nil {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 	}
-	// Before the ledger is read, so that room which appears just after is not missed.
+	// The pod is added before the ledger is read, so that capacity freed just
+	// afterwards still triggers a retry.
 	p.refused.add(pod)
 	state.Write(Name, &cycle{request: request, victims: sets.New[types.UID]()})
 	return nil, nil
@@ -177,7 +179,8 @@ func (p *sharedGPU) Reserve(_ context.Context, state fwk.CycleState, pod *corev1
 	return fwk.AsStatus(err)
 }
 
-// Unreserve follows a failed Reserve too, when the pod's claim is an earlier cycle's.
+// Unreserve releases only this cycle's reservation. It is also called after a
+// failed Reserve, when the pod's claim may belong to an earlier cycle.
 func (p *sharedGPU) Unreserve(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) {
 	if c := cycleOf(state); c != nil && c.reserved {
 		p.allocator.Release(ctx, pod, node)

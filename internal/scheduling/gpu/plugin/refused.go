@@ -13,9 +13,9 @@ import (
 	"github.com/master/master/internal/scheduling/gpu"
 )
 
-// refusedPods are those that have asked for a GPU and have none yet. They are
-// retried when the ledger has room. The scheduler's own events would not do: it
-// can hear of a deleted pod before the ledger does, and retry too soon.
+// refusedPods tracks the pods that have asked for a GPU and have none yet. They
+// are retried when the ledger has room. The scheduler's own events are not enough,
+// because it can see a pod's deletion before the ledger does, and retry too soon.
 type refusedPods struct {
 	mu   sync.Mutex
 	pods map[string]*corev1.Pod
@@ -53,7 +53,8 @@ func (r *refusedPods) remove(pod *corev1.Pod) {
 	delete(r.pods, string(pod.UID))
 }
 
-// all keeps them: the scheduler ignores the call to retry one that is preempting.
+// all returns the pods without removing them, because the scheduler ignores
+// Activate for a pod that is preempting.
 func (r *refusedPods) all() map[string]*corev1.Pod {
 	r.mu.Lock()
 	defer r.mu.Unlock()
