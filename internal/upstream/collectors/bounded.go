@@ -17,7 +17,7 @@ type boundedCollector struct {
 	prometheus.Collector
 
 	mu sync.Mutex
-	// current is shared by all scrapes, so that a hang costs one goroutine.
+	// current is shared by all scrapes, so that a collector that hangs is called only once.
 	current *collection
 }
 

@@ -1,11 +1,11 @@
-// Package collectors makes upstream's metrics registry fit a process in which
+// Package collectors adapts upstream's metrics registry to a process in which
 // components restart.
 //
-// Upstream registers each collector once, for the life of the process. So one
-// that reads an attempt's caches would report them, and keep them in memory, for
-// ever; and a gauge that counts up and down would start from what the last
-// attempt left in it. This package stands between upstream and its registry, and
-// remembers enough to undo both.
+// Upstream registers each collector once, for the life of the process. A collector
+// that reads an attempt's caches would therefore report those caches, and keep them
+// in memory, for ever. A gauge that counts up and down would start from the value
+// that the previous attempt left. This package wraps the registry and records what
+// each attempt registers, so that Forget can prevent both problems.
 package collectors
 
 import (
@@ -32,7 +32,7 @@ var (
 	mu sync.Mutex
 	// registered holds upstream's plain metrics, by family.
 	registered = map[string]metrics.Registerable{}
-	// undo holds, by component, what takes back its attempt's part in the registry.
+	// undo holds, by component, the functions that remove its attempt's metrics from the registry.
 	undo = map[string][]func(){}
 
 	served atomic.Pointer[prometheus.Gatherer]
@@ -46,15 +46,15 @@ var install = sync.OnceFunc(func() {
 })
 
 // Install must be called before any component starts. From then on the API
-// server's own /metrics serves apiserver, in place of the whole registry.
+// server's /metrics endpoint serves the given gatherer instead of the whole registry.
 func Install(apiserver prometheus.Gatherer) {
 	served.Store(&apiserver)
 	install()
 }
 
-// Forget takes out of the registry what describes a component's attempt, which
-// must have ended: its collectors, its part in the work queues' gauges, and the
-// values of the gauge families that resets selects.
+// Forget removes the metrics of a component's attempt, which must have ended. It
+// unregisters the attempt's collectors, subtracts the attempt's share from the work
+// queue gauges, and resets each gauge family for which resets returns true.
 func Forget(component string, resets func(family string) bool) {
 	mu.Lock()
 	steps := undo[component]
@@ -80,7 +80,8 @@ func Forget(component string, resets func(family string) bool) {
 	}
 }
 
-// onForget keeps step for the end of the calling goroutine's attempt, if it has one.
+// onForget has Forget run step when the calling goroutine's attempt has ended.
+// It does nothing if the goroutine belongs to no attempt.
 func onForget(step func()) {
 	if component := exits.Current().Component(); component != "" {
 		mu.Lock()
@@ -89,7 +90,7 @@ func onForget(step func()) {
 	}
 }
 
-// registry is upstream's, except that registering again is no mistake.
+// registry wraps upstream's registry, and allows a metric to be registered again.
 type registry struct{ metrics.KubeRegistry }
 
 func (r registry) Gather() ([]*dto.MetricFamily, error) { return (*served.Load()).Gather() }
@@ -119,8 +120,8 @@ func (r registry) MustRegister(all ...metrics.Registerable) {
 	}
 }
 
-// CustomRegister goes around upstream's own, which keeps every collector in a
-// list that nothing can remove it from.
+// CustomRegister bypasses upstream's CustomRegister, which adds every collector
+// to a list and never removes one.
 func (r registry) CustomRegister(collector metrics.StableCollector) error {
 	if !Create(collector) {
 		return nil
@@ -144,15 +145,15 @@ func (r registry) CustomMustRegister(all ...metrics.StableCollector) {
 	}
 }
 
-// Create readies one of upstream's collectors for a plain Prometheus registry,
-// and reports whether this version of Kubernetes shows any of its families.
+// Create prepares one of upstream's collectors for a plain Prometheus registry,
+// and reports whether this version of Kubernetes shows any of the collector's metrics.
 func Create(collector metrics.StableCollector) bool {
-	current, _ := semver.ParseTolerant(version.Get().GitVersion) // without a version, nothing is hidden
+	current, _ := semver.ParseTolerant(version.Get().GitVersion) // Without a version, no metric is hidden.
 	return collector.Create(&current, collector)
 }
 
 // etcdRegisterer keeps Kubernetes' collectors out of Prometheus' default
-// registry, which is etcd's. Upstream would put each in both.
+// registry, which etcd uses. Upstream would add each collector to both registries.
 type etcdRegisterer struct{ prometheus.Registerer }
 
 func (r etcdRegisterer) Register(collector prometheus.Collector) error {

@@ -31,8 +31,8 @@ func as(t *testing.T, component string, fn func()) {
 
 func noGauges(string) bool { return false }
 
-// A variable that upstream renames is linked in silence to one of our own. The
-// end-to-end tests cover the other guards, whose collectors are easier to feed.
+// If upstream renames a guard, our linked variable silently becomes a separate one.
+// The end-to-end tests cover the other guards, whose collectors are easier to give data.
 func TestEachAttemptRegistersItsOwnCollector(t *testing.T) {
 	for name, register := range map[string]func(){
 		"selinux": func() { selinuxwarning.RegisterMetrics(klog.Background(), nil) },
@@ -61,7 +61,7 @@ func TestQueueDepthEndsWithItsAttempt(t *testing.T) {
 		defer Forget(component, noGauges)
 	}
 	Forget("dead", noGauges)
-	queues["dead"].Get() // a worker that is slow to stop
+	queues["dead"].Get() // This stands for a worker that is slow to stop.
 
 	families, err := legacyregistry.DefaultGatherer.Gather()
 	if err != nil {

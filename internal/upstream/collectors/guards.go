@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/component-base/metrics"
 
-	// These define the variables.
+	// These packages define the linked variables.
 	_ "k8s.io/kube-aggregator/pkg/apiserver"
 	_ "k8s.io/kubernetes/pkg/controller/resourceclaim/metrics"
 	_ "k8s.io/kubernetes/pkg/controller/volume/attachdetach/metrics"
@@ -31,7 +31,7 @@ var volumeGuard sync.Once
 var seLinuxGuard sync.Once
 
 // guards holds, by the package of each collector that reads an attempt's state,
-// the sync.Once that keeps the next attempt from registering its own.
+// the sync.Once that keeps the next attempt from registering a new collector.
 var guards = map[string]*sync.Once{
 	"k8s.io/kube-aggregator/pkg/controllers/status/metrics":            &aggregatorGuard,
 	"k8s.io/kubernetes/pkg/controller/resourceclaim":                   &resourceClaimGuard,
@@ -40,7 +40,7 @@ var guards = map[string]*sync.Once{
 	"k8s.io/kubernetes/pkg/controller/volume/selinuxwarning":           &seLinuxGuard,
 }
 
-// guardOf is nil for a collector that is good for the life of the process.
+// guardOf returns nil for a collector that stays valid for the life of the process.
 func guardOf(collector metrics.StableCollector) *sync.Once {
 	return guards[reflect.Indirect(reflect.ValueOf(collector)).Type().PkgPath()]
 }

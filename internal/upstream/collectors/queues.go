@@ -6,12 +6,12 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"k8s.io/client-go/util/workqueue"
-	_ "k8s.io/component-base/metrics/prometheus/workqueue" // sets the provider that ours wraps
+	_ "k8s.io/component-base/metrics/prometheus/workqueue" // This sets the provider that trackingProvider wraps.
 
 	"github.com/master/master/internal/upstream/exits"
 )
 
-// Upstream's setter takes only the first provider that it is given.
+// The variable is linked because workqueue.SetProvider ignores every call after the first.
 //
 //go:linkname queueProvider k8s.io/client-go/util/workqueue.globalMetricsProvider
 var queueProvider workqueue.MetricsProvider
@@ -27,7 +27,8 @@ func QueueOwners(queue string) []string {
 	return slices.Clone(queueOwners[queue])
 }
 
-// trackingProvider notes whose each queue is, and ends its gauges with its attempt.
+// trackingProvider records which component owns each queue, and clears the queue's
+// gauges when the component's attempt ends.
 type trackingProvider struct{ workqueue.MetricsProvider }
 
 func (p trackingProvider) NewDepthMetric(queue string) workqueue.GaugeMetric {
@@ -50,7 +51,7 @@ func (p trackingProvider) NewLongestRunningProcessorSecondsMetric(queue string) 
 	return newQueueTimer(p.MetricsProvider.NewLongestRunningProcessorSecondsMetric(queue))
 }
 
-// queueDepth is one queue's share in the series of all queues of its name.
+// queueDepth is one queue's share of the depth series. Queues with the same name share a series.
 type queueDepth struct {
 	mu sync.Mutex
 	// series is nil once the attempt has ended.

@@ -1,15 +1,15 @@
 // Package etcdclient redirects the log of the API server's etcd client.
 //
 // That client writes a JSON line straight to standard error for every retried
-// call, thousands in an outage, whatever the log's format. Upstream keeps its
-// logger in a package variable with no setter.
+// call, whatever the log's format, and an outage causes thousands of retries.
+// Upstream keeps the client's logger in a package variable with no setter.
 package etcdclient
 
 import (
 	_ "unsafe" // for go:linkname
 
 	"go.uber.org/zap"
-	_ "k8s.io/apiserver/pkg/storage/storagebackend/factory" // defines the variable
+	_ "k8s.io/apiserver/pkg/storage/storagebackend/factory" // This defines the linked variable.
 )
 
 //go:linkname logger k8s.io/apiserver/pkg/storage/storagebackend/factory.etcd3ClientLogger

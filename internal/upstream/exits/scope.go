@@ -16,17 +16,18 @@ import (
 
 const (
 	labelKey = "master"
-	// Enough that a goroutine's last words outlast other goroutines' errors.
+	// keptErrors is large enough that other goroutines' errors do not displace the
+	// error that a goroutine logs just before it exits.
 	keptErrors = 32
 )
 
 var (
-	scopes      sync.Map // label → *Scope
+	scopes      sync.Map // The keys are labels, and the values are *Scope.
 	lastScopeID atomic.Uint64
 	stackHeader = regexp.MustCompile(`^goroutine (\d+) .*"?` + labelKey + `"?: "?(([a-z0-9-]+)/\d+)`)
 )
 
-// Scope is the goroutines of one attempt of a component.
+// Scope groups the goroutines of one attempt of a component.
 type Scope struct {
 	label string
 	ctx   context.Context
@@ -40,17 +41,17 @@ type loggedError struct{ goroutine, message string }
 
 // NewScope returns a scope that hands contained faults to fail, which must
 // cancel ctx. After Close, a fault only ends the goroutine that raised it, so
-// what is left of a dead attempt cannot harm its successor.
+// a goroutine left over from an ended attempt cannot fail the next attempt.
 func NewScope(ctx context.Context, component string, fail context.CancelCauseFunc) *Scope {
 	scope := &Scope{label: component + "/" + strconv.FormatUint(lastScopeID.Add(1), 10), ctx: ctx, fail: fail}
 	scopes.Store(scope.label, scope)
 	return scope
 }
 
-// Go runs fn, and all that it starts, within the scope.
+// Go runs fn within the scope. Goroutines that fn starts belong to the scope too.
 func (s *Scope) Go(fn func(context.Context) error) <-chan error {
 	return Go(func() error {
-		// Unlike pprof.Do, this keeps the label while the goroutine unwinds.
+		// pprof.Do is not used, because the label must stay while the goroutine unwinds.
 		ctx := pprof.WithLabels(s.ctx, pprof.Labels(labelKey, s.label))
 		pprof.SetGoroutineLabels(ctx)
 		return fn(ctx)
@@ -63,7 +64,7 @@ func (s *Scope) Close() { scopes.Delete(s.label) }
 // Stacks describes the scope's live goroutines.
 func (s *Scope) Stacks() string {
 	var profile bytes.Buffer
-	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a bytes.Buffer cannot fail
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // Writing to a bytes.Buffer cannot fail.
 	records := slices.DeleteFunc(strings.Split(profile.String(), "\n\n"), func(record string) bool {
 		return !strings.Contains(record, strconv.Quote(s.label))
 	})
@@ -102,7 +103,7 @@ func Current() Caller {
 	return caller
 }
 
-// Component is the caller's component, or empty outside any.
+// Component returns the name of the caller's component, or "" if the caller has none.
 func (c Caller) Component() string { return c.component }
 
 // Ending reports whether the caller's attempt has been told to stop.
@@ -117,8 +118,8 @@ func (c Caller) Fail(err error) {
 	}
 }
 
-// NoteError remembers an error that the caller logs. If it exits next, that is
-// the reason: klog.OsExit itself is given only a status code.
+// NoteError remembers an error that the caller logs. If the caller exits next,
+// the error is reported as the cause, because klog.OsExit gets only a status code.
 func (c Caller) NoteError(message string) {
 	if c.scope == nil {
 		return

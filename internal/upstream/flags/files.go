@@ -24,8 +24,8 @@ func Files(args config.Args) []string {
 	return files
 }
 
-// CheckFiles reports those of them that cannot be read. Upstream opens many
-// only once it is running.
+// CheckFiles reports the files in args that cannot be read. Upstream opens many
+// of these files only after it has started.
 func CheckFiles(args config.Args) error {
 	var errs []error
 	for _, arg := range args {
@@ -42,11 +42,12 @@ func CheckFiles(args config.Args) error {
 }
 
 func namesFile(arg config.Arg) bool {
-	// That one is CERT,KEY:NAMES.
+	// The value of --tls-sni-cert-key is CERT,KEY:NAMES, which is not a path.
 	return arg.Value != "" && inputFlag.MatchString(arg.Name) && arg.Name != "tls-sni-cert-key"
 }
 
-// MoveFiles returns args with each such file replaced by what move makes of it.
+// MoveFiles returns a copy of args in which the path of each input file is
+// replaced by the path that move returns.
 func MoveFiles(args config.Args, move func(path string) (string, error)) (config.Args, error) {
 	moved := slices.Clone(args)
 	for i, arg := range moved {

@@ -15,8 +15,8 @@ import (
 
 var building sync.Mutex
 
-// Serially runs fn apart from every other call. Building upstream's options and
-// their flag sets writes package variables that have no lock of their own.
+// Serially runs fn while no other call of Serially is running. Building upstream's
+// options and flag sets writes package variables that have no lock of their own.
 func Serially(fn func() error) error {
 	building.Lock()
 	defer building.Unlock()
@@ -39,7 +39,7 @@ func Names(set *pflag.FlagSet) []string {
 	return names
 }
 
-// Set applies args in order, and reports every one that is unknown or invalid
+// Set applies args in order, and reports each unknown or invalid argument
 // with its origin.
 func Set(set *pflag.FlagSet, args config.Args) error {
 	var errs []error
@@ -53,7 +53,7 @@ func Set(set *pflag.FlagSet, args config.Args) error {
 	return errors.Join(errs...)
 }
 
-// Refuse reports each of args as one that cannot apply, and why.
+// Refuse returns an error for each of args, with its origin and the given reason.
 func Refuse(args config.Args, why string) error {
 	var errs []error
 	for _, arg := range args {
@@ -62,7 +62,8 @@ func Refuse(args config.Args, why string) error {
 	return errors.Join(errs...)
 }
 
-// RefuseLogging refuses the logging flags that master has not taken for itself.
+// RefuseLogging refuses upstream's logging flags. The two that master supports, v and
+// logging-format, are removed from args beforehand.
 func RefuseLogging(sections cliflag.NamedFlagSets, args config.Args) error {
 	return Refuse(args.Only(Names(sections.FlagSet("logs"))...), "the process has one log, and only v and logging-format apply to it")
 }
@@ -85,7 +86,7 @@ func RefuseServing(sections cliflag.NamedFlagSets, args config.Args) error {
 	)
 }
 
-// Defaults turns names and values, in pairs, into arguments of default origin.
+// Defaults turns pairs of a name and a value into arguments whose origin is config.OriginDefault.
 func Defaults(pairs ...string) config.Args {
 	args := make(config.Args, 0, len(pairs)/2)
 	for i := 0; i+1 < len(pairs); i += 2 {

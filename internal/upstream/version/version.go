@@ -2,13 +2,13 @@
 // was built.
 //
 // Upstream expects its version from linker flags, which `go install` cannot
-// pass, and its run-time setter accepts only what those flags said. Without one,
-// /version, `kubectl version`, User-Agents and kubernetes_build_info all say
-// v0.0.0. This package sets the variables that the linker would have.
+// pass, and its run-time setter accepts only the version from those flags. Without
+// a version, /version, `kubectl version`, User-Agents and kubernetes_build_info all
+// say v0.0.0. This package sets the variables that the linker flags would set.
 //
-// Some of upstream reads them while initialising. Go initialises packages in
-// order of import path once their imports are ready, so this one, under
-// github.com and with few imports, precedes those under k8s.io.
+// Some upstream packages read these variables during initialisation. Go initialises
+// packages in order of import path once their imports are ready. This package is
+// under github.com and has few imports, so it is initialised before those packages.
 package version
 
 import (
@@ -36,7 +36,7 @@ var gitCommit string
 func init() {
 	parsed, err := utilversion.ParseSemantic(Kubernetes())
 	if err != nil {
-		return // the program does not contain k8s.io/kubernetes
+		return // The program does not contain k8s.io/kubernetes.
 	}
 	gitVersion, gitCommit = Kubernetes(), ""
 	gitMajor, gitMinor = strconv.Itoa(int(parsed.Major())), strconv.Itoa(int(parsed.Minor()))
