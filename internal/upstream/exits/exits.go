@@ -2,9 +2,9 @@
 // of the one component responsible.
 //
 // Upstream ends the process through klog.OsExit, or by panicking again in
-// utilruntime.HandleCrash. Neither says on whose behalf, so each attempt runs
-// under a pprof label, which every goroutine inherits from its creator, and
-// the hooks read that label back.
+// utilruntime.HandleCrash. Neither identifies the component. So each attempt runs
+// under a pprof label, which every goroutine inherits from its creator, and our
+// hooks read the label of the failing goroutine.
 package exits
 
 import (
@@ -22,7 +22,7 @@ import (
 
 // Fault is a contained panic or fatal error.
 type Fault struct {
-	// Fatal tells a klog exit from a panic.
+	// Fatal is true for a klog exit and false for a panic.
 	Fatal   bool
 	Message string
 	Stack   string
@@ -35,15 +35,17 @@ func (f *Fault) Error() string {
 	return "panic: " + f.Message
 }
 
-// Install hooks klog and utilruntime for the life of the process.
-var Install = sync.OnceFunc(func() {
-	// The runtime watches this variable, and then prints labels in stack headers.
-	_ = os.Setenv("GODEBUG", strings.TrimPrefix(os.Getenv("GODEBUG")+",tracebacklabels=1", ","))
+// Install hooks klog and utilruntime for the life of the process. It logs a
+// warning if the hooks cannot work, so call it after the log is set up.
+var Install = sync.OnceFunc(func() { install(labelsSetting) })
+
+func install(godebug string) {
+	enableLabels(godebug)
 	klog.OsExit = containExit
-	// ReallyCrash stays true. Without it a post-start hook that panics counts as
-	// a success, and a Filter plugin that panics reads as "no nodes available".
+	// ReallyCrash stays true. If it were false, a post-start hook that panics would count
+	// as a success, and a Filter plugin's panic would be reported as "no nodes available".
 	utilruntime.PanicHandlers = append([]func(context.Context, any){containPanic}, utilruntime.PanicHandlers...)
-})
+}
 
 func containExit(code int) {
 	who := Current()
@@ -58,7 +60,7 @@ func containExit(code int) {
 
 func containPanic(_ context.Context, value any) {
 	who, stack := Current(), string(debug.Stack())
-	// net/http recovers from a handler's panic, which costs that request alone.
+	// net/http recovers from a handler's panic, so only that request fails.
 	if who.component == "" || servesRequest(stack) {
 		return
 	}

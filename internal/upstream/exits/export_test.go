@@ -1,0 +1,4 @@
+package exits
+
+// InstallWith is Install with another GODEBUG setting.
+var InstallWith = install
