@@ -18,17 +18,18 @@ import (
 	basecompatibility "k8s.io/component-base/compatibility"
 	"k8s.io/component-base/metrics"
 	metricsfeatures "k8s.io/component-base/metrics/features"
+	"k8s.io/klog/v2"
 
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 
-	// What the stock programs' main packages import for its effect.
+	// The stock programs' main packages import these for their side effects.
 	_ "k8s.io/component-base/metrics/prometheus/clientgo"
 	_ "k8s.io/component-base/metrics/prometheus/version"
 	_ "time/tzdata"
 
-	// What their linker flags do.
+	// This package sets the version, which the stock programs get from linker flags.
 	_ "github.com/master/master/internal/upstream/version"
 )
 
@@ -71,7 +72,8 @@ func Check(args config.Args) error {
 	if _, err := set(registry, args); err != nil {
 		return fmt.Errorf("%s: %w", cmp.Or(args...).Origin, err)
 	}
-	return nil
+	_, err := keepCoordinatedElectionOff(gates, args)
+	return err
 }
 
 // Apply sets the process's globals. Later calls must repeat the same values.
@@ -80,7 +82,7 @@ func Apply(args config.Args) error {
 	defer applied.Unlock()
 	if applied.done {
 		if !slices.EqualFunc(args, applied.args, func(a, b config.Arg) bool { return a.String() == b.String() }) {
-			return errors.New("feature gates, compatibility versions and metrics flags are set once for a process; restart it to change them")
+			return errors.New("feature gates, compatibility versions and metrics flags are set once for a process; restart master to change them")
 		}
 		return nil
 	}
@@ -89,11 +91,17 @@ func Apply(args config.Args) error {
 	if err != nil {
 		return err
 	}
+	if turnedOff, err := keepCoordinatedElectionOff(utilfeature.DefaultMutableFeatureGate, args); err != nil {
+		return err
+	} else if turnedOff {
+		klog.Warningf("The feature gate %[1]s stays off, because master does not support it; set %[1]s=false to silence this warning", coordinatedElection)
+	}
 	metricsfeatures.ApplyFeatureGates(utilfeature.DefaultMutableFeatureGate)
 	metricsOptions.Apply()
 	utilfeature.DefaultMutableFeatureGate.AddMetrics()
 	registry.AddMetrics()
-	// As in the stock programs: our own use of a deprecated API is no news to users.
+	// The stock programs also hide API warnings, because users cannot act on the
+	// control plane's own use of a deprecated API.
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	applied.done, applied.args = true, args
 	return nil
@@ -117,8 +125,8 @@ func set(registry basecompatibility.ComponentGlobalsRegistry, args config.Args) 
 	return metricsOptions, errors.Join(append(registry.Validate(), metricsOptions.Validate()...)...)
 }
 
-// Refuse reports the process-wide flags among a component's own. Those in a
-// configuration are taken out beforehand, so only an embedding program can pass one.
+// Refuse reports the process-wide flags among a component's args. Such flags are removed
+// from a configuration file's args beforehand, so only an embedding program can pass one.
 func Refuse(args config.Args) error {
 	return flags.Refuse(args.Only(flagNames()...), "it applies to the whole process; set it in the configuration")
 }
