@@ -11,7 +11,7 @@ import (
 )
 
 // guardBinding makes a plugin's panic during binding fail the attempt. Upstream
-// binds in a bare goroutine, where it would end the process.
+// binds in a goroutine without HandleCrash, where a panic would end the process.
 func guardBinding(profiles profile.Map) {
 	for name, unguarded := range profiles {
 		profiles[name] = guardedFramework{unguarded}
