@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/supervisor"
 )
 
@@ -123,7 +123,7 @@ func revision(plan Plan, err error) string {
 		fmt.Fprintf(digest, "%q", arg)
 	}
 	for _, file := range plan.Files {
-		content, _ := os.ReadFile(file) // a missing file is a change too
+		content, _ := userfile.ReadInput(file) // a missing file is a change too
 		fmt.Fprintf(digest, "%q", content)
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil))

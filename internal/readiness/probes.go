@@ -13,6 +13,8 @@ import (
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/master/master/internal/files/userfile"
 )
 
 const probeTimeout = 3 * time.Second
@@ -34,6 +36,9 @@ func checkURL(ctx context.Context, address, caFile string) (subject string, err 
 	}
 	subject = (&url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}).String()
 	transport := &http.Transport{TLSClientConfig: &tls.Config{}, DisableKeepAlives: true}
+	if err := userfile.CheckInputs(caFile); err != nil {
+		return subject, err
+	}
 	if caFile != "" {
 		if transport.TLSClientConfig.RootCAs, err = certutil.NewPool(caFile); err != nil {
 			return subject, err

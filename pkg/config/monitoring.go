@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Status configures the status port.
@@ -33,11 +35,17 @@ func (v *validator) statusFiles() {
 	status := v.cfg.Status
 	v.check((status.CertFile == "") == (status.KeyFile == ""), "status.certFile", "goes together with status.keyFile; set both")
 	if status.CertFile != "" && status.KeyFile != "" {
-		_, err := tls.LoadX509KeyPair(string(status.CertFile), string(status.KeyFile))
+		err := userfile.CheckInputs(string(status.CertFile), string(status.KeyFile))
+		if err == nil {
+			_, err = tls.LoadX509KeyPair(string(status.CertFile), string(status.KeyFile))
+		}
 		v.check(err == nil, "status.certFile", fmt.Sprintf("want a PEM certificate whose key is in status.keyFile: %v", err))
 	}
 	if status.ClientCAFile != "" {
-		_, err := certutil.CertsFromFile(string(status.ClientCAFile))
+		data, err := userfile.ReadInput(string(status.ClientCAFile))
+		if err == nil {
+			_, err = certutil.ParseCertsPEM(data)
+		}
 		v.check(err == nil, "status.clientCAFile", fmt.Sprintf("want PEM certificates: %v", err))
 	}
 }

@@ -159,5 +159,6 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))
 	}
 	guardBinding(built.scheduler.Profiles)
+	guardQueue(built.scheduler)
 	return built, nil
 }

@@ -2,8 +2,9 @@ package bundle
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
+
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Builder collects files that refer to each other by their paths in Dir.
@@ -32,7 +33,7 @@ func (b *Builder) Add(name string, content []byte) (path string) {
 // Copy adds a copy of a local file, at most once, and returns the path of the copy.
 func (b *Builder) Copy(source string) (path string, err error) {
 	if b.copies[source] == "" {
-		content, err := os.ReadFile(source)
+		content, err := userfile.ReadInput(source)
 		if err != nil {
 			return "", err
 		}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strconv"
 
@@ -28,17 +27,9 @@ const (
 func ReadText(path string) ([]byte, error) { return readText(path, maxBytes) }
 
 func readText(path string, limit int) ([]byte, error) {
-	file, err := os.Open(path)
+	raw, err := WithinTimeout(path, func() ([]byte, error) { return read(path, limit) })
 	if err != nil {
 		return nil, err
-	}
-	defer file.Close()
-	raw, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(raw) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; is it the right file?", path, limit>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/upstream/flags"
+	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/internal/wiring"
 )
 
@@ -59,7 +60,7 @@ func (u *unit) describeStock(kubeconfig string) (builtin.Stock, error) {
 			ServerName: credentials.StatusName, CAFile: u.spec.PKI().CACert(pki.ServingCA),
 		},
 	})
-	stock.Flags = slices.Concat(stock.Flags, u.spec.Globals, flags.Defaults("v", strconv.Itoa(cfg.Logging.Verbosity), "logging-format", cfg.Logging.Format))
+	stock.Flags = slices.Concat(stock.Flags, globals.ForStock(u.spec.Globals), flags.Defaults("v", strconv.Itoa(cfg.Logging.Verbosity), "logging-format", cfg.Logging.Format))
 	stock.Lost = append([]string{
 		"write fencing: after losing its Lease, the program may write until it has exited",
 		"retries within the process: it exits, and systemd starts it again",

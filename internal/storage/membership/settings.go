@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/pkg/config"
@@ -64,7 +64,7 @@ func comparableValue(args config.Args) string {
 	var values []string
 	for i, arg := range args {
 		if len(flags.Files(args[i:i+1])) > 0 {
-			content, _ := os.ReadFile(arg.Value) // a missing file differs from any other
+			content, _ := userfile.ReadInput(arg.Value) // a missing file differs from any other
 			digest := sha256.Sum256(content)
 			arg.Value = fmt.Sprintf("a file with SHA-256 %x...", digest[:8])
 		}

@@ -11,6 +11,7 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
 )
@@ -80,7 +81,7 @@ func (c *contents) add(path, name string, depth int) bool {
 }
 
 func (c *contents) read(path, name string, depth int) error {
-	info, err := os.Stat(path)
+	info, err := userfile.WithinTimeout(path, func() (fs.FileInfo, error) { return os.Stat(path) })
 	switch {
 	case err != nil:
 		return err
@@ -93,7 +94,7 @@ func (c *contents) read(path, name string, depth int) error {
 	case info.Size() > maxSmallFile || c.total+info.Size() > maxSmallTotal/2 || len(c.files) > maxEntries/2:
 		return fmt.Errorf("%s is past the limit of %d MiB a file, or %d MiB and %d files in all", path, maxSmallFile>>20, maxSmallTotal>>21, maxEntries/2)
 	}
-	data, err := os.ReadFile(path)
+	data, err := userfile.WithinTimeout(path, func() ([]byte, error) { return os.ReadFile(path) })
 	if err == nil {
 		c.files[name], c.total = data, c.total+info.Size()
 	}
@@ -101,7 +102,7 @@ func (c *contents) read(path, name string, depth int) error {
 }
 
 func (c *contents) readDir(path, name string, depth int) error {
-	entries, err := os.ReadDir(path)
+	entries, err := userfile.WithinTimeout(path, func() ([]fs.DirEntry, error) { return os.ReadDir(path) })
 	for _, entry := range entries {
 		// Skip hidden entries such as .git, the data directory and the snapshot store.
 		if within := filepath.Join(path, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && within != string(c.dir) && within != c.store {

@@ -3,10 +3,10 @@ package flags
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/pkg/config"
 )
 
@@ -32,10 +32,8 @@ func CheckFiles(args config.Args) error {
 		if !namesFile(arg) {
 			continue
 		}
-		if file, err := os.Open(arg.Value); err != nil {
+		if err := userfile.CheckInputs(arg.Value); err != nil {
 			errs = append(errs, fmt.Errorf("%s: --%s: %w", arg.Origin, arg.Name, err))
-		} else {
-			file.Close()
 		}
 	}
 	return errors.Join(errs...)

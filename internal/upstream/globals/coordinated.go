@@ -2,11 +2,13 @@ package globals
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apiserver/pkg/features"
 	"k8s.io/component-base/featuregate"
 
+	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 )
 
@@ -34,4 +36,14 @@ func keepCoordinatedElectionOff(gates featuregate.MutableVersionedFeatureGate, a
 	}
 	return false, fmt.Errorf("%s: the feature gate %s is not supported: master's components do not publish LeaseCandidates, "+
 		"and would ignore the leader that the API server chooses; remove the gate or set it to false", origin, coordinatedElection)
+}
+
+// ForStock returns the process-wide flags for a stock program that joins master's
+// cluster. If they have AllBeta=true, coordinated election stays off
+// there too, since that program would wait for an election that nobody runs.
+func ForStock(args config.Args) config.Args {
+	if !slices.ContainsFunc(args.Only("feature-gates"), func(arg config.Arg) bool { return arg.Value == "AllBeta=true" }) {
+		return args
+	}
+	return slices.Concat(args, flags.Defaults("feature-gates", string(coordinatedElection)+"=false"))
 }
