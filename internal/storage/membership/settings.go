@@ -20,8 +20,8 @@ import (
 // must not depend on which master answers it.
 var (
 	clusterWideAPIFlags = []string{
-		"api-audiences", "authentication-config", "authorization-config", "authorization-mode", "disable-answer-plugins",
-		"enable-answer-plugins", "encryption-provider-config", "etcd-prefix", "runtime-config", "service-account-issuer",
+		"api-audiences", "authentication-config", "authorization-config", "authorization-mode", "disable-admission-plugins",
+		"enable-admission-plugins", "encryption-provider-config", "etcd-prefix", "runtime-config", "service-account-issuer",
 		"service-account-signing-key-file", "service-node-port-range", "storage-media-type",
 	}
 	clusterWideEtcdFlags   = []string{"election-timeout", "heartbeat-interval", "quota-backend-bytes"}
