@@ -143,22 +143,9 @@ func (c *Cluster) Remove(ctx context.Context, nameOrID string) (remaining Member
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(members, func(m Member) bool { return m.String() == nameOrID || m.ID == nameOrID })
-	if i < 0 {
-		var names []string
-		for _, member := range members {
-			names = append(names, member.String())
-		}
-		return nil, fmt.Errorf("there is no member %q%s", nameOrID, suggest.Among(nameOrID, names))
-	}
-	leaving, remaining := members[i], slices.Delete(slices.Clone(members), i, i+1)
-	switch voters, reachable := remaining.Votes(); {
-	case voters == 0:
-		return nil, fmt.Errorf("%s is the only master, and cannot be removed", leaving)
-	case !members.haveQuorum():
-		return nil, errNoQuorum
-	case !remaining.haveQuorum():
-		return nil, fmt.Errorf("removing %s would break the quorum: %d of the %d others can be reached; first start or remove those that cannot", leaving, reachable, voters)
+	leaving, remaining, err := members.planRemoval(nameOrID)
+	if err != nil {
+		return nil, err
 	}
 	_ = wait.PollUntilContextTimeout(ctx, retryInterval/4, settleTimeout, true, func(ctx context.Context) (bool, error) {
 		_, err = c.client.MemberRemove(ctx, leaving.id)
@@ -168,6 +155,29 @@ func (c *Cluster) Remove(ctx context.Context, nameOrID string) (remaining Member
 		return nil, fmt.Errorf("removing %s: %w", leaving, err)
 	}
 	return remaining, nil
+}
+
+// planRemoval finds the member with a name or an ID, and refuses its removal if
+// the cluster has no quorum before or after it.
+func (members Members) planRemoval(nameOrID string) (leaving Member, remaining Members, err error) {
+	i := slices.IndexFunc(members, func(m Member) bool { return m.String() == nameOrID || m.ID == nameOrID })
+	if i < 0 {
+		var names []string
+		for _, member := range members {
+			names = append(names, member.String())
+		}
+		return Member{}, nil, fmt.Errorf("there is no member %q%s", nameOrID, suggest.Among(nameOrID, names))
+	}
+	leaving, remaining = members[i], slices.Delete(slices.Clone(members), i, i+1)
+	switch voters, reachable := remaining.Votes(); {
+	case voters == 0:
+		return Member{}, nil, fmt.Errorf("%s is the only master, and cannot be removed", leaving)
+	case !members.haveQuorum():
+		return Member{}, nil, errNoQuorum
+	case !remaining.haveQuorum():
+		return Member{}, nil, fmt.Errorf("removing %s would break the quorum: %d of the %d others can be reached; first start or remove those that cannot", leaving, reachable, voters)
+	}
+	return leaving, remaining, nil
 }
 
 // CheckLost refuses the recovery of a stopped master whose cluster may yet have a quorum.
@@ -181,9 +191,15 @@ func CheckLost(ctx context.Context, dir datadir.Dir, place datadir.Membership) e
 	}
 	peers := place.Peers
 	alive := slices.DeleteFunc(slices.Clone(peers), func(peerURL string) bool { return !answers(ctx, dir, peerURL) })
-	if len(alive) > 0 && len(alive)+1 > (len(peers)+1)/2 {
+	if canRegainQuorum(len(peers), len(alive)) {
 		return fmt.Errorf("the master at %s still answers, so the quorum is not lost; "+
 			"start this one again and use `master member remove`, or stop the others for good", alive[0])
 	}
 	return nil
+}
+
+// canRegainQuorum reports whether a stopped member, once started, would form a
+// majority with those of its voting peers that are alive. At least one must be alive.
+func canRegainQuorum(peers, alive int) bool {
+	return alive > 0 && alive+1 > (peers+1)/2
 }
