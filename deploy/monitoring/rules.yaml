@@ -74,4 +74,4 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} refused a reload, and runs its earlier configuration. `master status` there says why."
+          summary: "{{ $labels.instance }} refused or undid a reload, and runs its earlier configuration. `master status` there says why."

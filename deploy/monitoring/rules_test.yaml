@@ -121,4 +121,4 @@ tests:
         eval_time: 1h
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
-            exp_annotations: {summary: "a refused a reload, and runs its earlier configuration. `master status` there says why."}
+            exp_annotations: {summary: "a refused or undid a reload, and runs its earlier configuration. `master status` there says why."}

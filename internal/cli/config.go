@@ -12,6 +12,7 @@ import (
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/telemetry/logging"
+	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
 )
@@ -27,6 +28,7 @@ func (a *app) resolve(command *cobra.Command, cfg *config.Config, dir datadir.Di
 	if err := logging.New(command.ErrOrStderr(), config.Default().Logging).Capture(); err != nil {
 		return nil, err
 	}
+	exits.Install()
 	spec, err := wiring.Resolve(cfg, dir, a.extensions)
 	if err == nil {
 		err = spec.ApplyGlobals()
@@ -81,7 +83,7 @@ func (a *app) configViewCommand() *cobra.Command {
 		}, spec.Globals...)}
 		var mistakes []error
 		for _, c := range spec.Components {
-			plan, err := c.Configure()
+			plan, err := c.TryConfigure(command.Context())
 			if err != nil {
 				mistakes = append(mistakes, usagef("%s: %w", c.Name, err))
 			}

@@ -93,6 +93,7 @@ func (a *app) root() *cobra.Command {
 		a.statusCommand(),
 		a.waitCommand(),
 		a.restartCommand(),
+		a.reloadCommand(),
 		a.splitCommand(),
 		a.configCommand(),
 		a.certsCommand(),

@@ -21,7 +21,7 @@ func (a *app) startCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "start [COMPONENT...]",
 		Short: "Run the control plane, or the named components of it",
-		Long: `Run the control plane until SIGINT or SIGTERM. SIGHUP rereads the configuration.
+		Long: `Run the control plane until SIGINT or SIGTERM. "master reload" applies a changed configuration.
 
 Without names it runs etcd, apiserver, controllers and scheduler.
 "api" is short for "etcd apiserver".`,

@@ -55,6 +55,9 @@ type Plan struct {
 	Files    []string
 	// Verify, if set, reports the mistakes that would put it in Backoff.
 	Verify func(ctx context.Context) error
+	// Probe, if set, checks that a ready component can still do its work. A reload
+	// asks after it has restarted the component or one of its dependencies.
+	Probe func(ctx context.Context, host Host) error
 	// Run is one attempt.
 	Run func(ctx context.Context, attempt *supervisor.Attempt, host Host) error
 
@@ -76,6 +79,8 @@ type Host struct {
 	// OnFenced and OnRenewal report each refused write and each try at a renewal.
 	OnFenced  func(component string)
 	OnRenewal func(component string, took time.Duration, err error)
+	// OnRead is given, by path, the files with which each attempt starts.
+	OnRead func(component string, files map[string][]byte)
 
 	EtcdLog *zap.Logger
 	// OnStorage is told why etcd refuses writes, and nil once it accepts them.

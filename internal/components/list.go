@@ -2,14 +2,12 @@ package components
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/supervisor"
 )
 
@@ -43,7 +41,7 @@ func (l List) Names() []string {
 func (l List) Files() []string {
 	var files []string
 	for _, c := range l {
-		plan, _ := c.Configure() // the component's attempts report its mistakes
+		plan, _ := c.TryConfigure(context.Background()) // the component's attempts report its mistakes
 		files = append(files, plan.Files...)
 	}
 	return files
@@ -57,7 +55,7 @@ func (l List) Leases() map[string]cache.ObjectName {
 		if !c.HasLease() {
 			continue
 		}
-		if plan, err := c.Configure(); err == nil && plan.Client.Election.LeaderElect {
+		if plan, err := c.TryConfigure(context.Background()); err == nil && plan.Client.Election.LeaderElect {
 			leases[c.Name] = plan.Client.Lease()
 		} else if err == nil {
 			leases[c.Name] = cache.ObjectName{}
@@ -83,48 +81,29 @@ func (l List) CheckLeases() error {
 func (l List) Verify(ctx context.Context) error {
 	var errs []error
 	for _, c := range l {
-		plan, err := c.Configure()
-		if err == nil && plan.Verify != nil {
-			err = plan.Verify(ctx)
-		}
-		if err != nil {
+		if err := c.verify(ctx); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", c.Name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Supervised returns the components in the form that the supervisor runs.
+// Supervised returns the components in the form that the supervisor runs. Their
+// revisions are left empty, because each attempt reports its own.
 func (l List) Supervised(host Host) []supervisor.Component {
 	supervised := make([]supervisor.Component, len(l))
 	for i, c := range l {
-		supervised[i] = supervisor.Component{
-			Name: c.Name, DependsOn: c.DependsOn, Revision: revision(c.Configure()),
-			Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
-				plan, err := c.Configure()
-				if err != nil {
-					return supervisor.Because(supervisor.ReasonConfig, err)
-				}
-				return plan.Run(ctx, attempt, host)
-			},
-		}
+		supervised[i] = supervisor.Component{Name: c.Name, DependsOn: c.DependsOn, Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
+			plan, err := c.Configure()
+			if err != nil {
+				attempt.SetRevision(invalidRevision)
+				return supervisor.Because(supervisor.ReasonConfig, err)
+			}
+			files := readFiles(plan)
+			attempt.SetRevision(revision(plan, files))
+			host.OnRead(c.Name, files)
+			return plan.Run(ctx, attempt, host)
+		}}
 	}
 	return supervised
-}
-
-// revision changes when a setting or the content of a file changes, and not when
-// a setting only moves to another line.
-func revision(plan Plan, err error) string {
-	if err != nil {
-		return "invalid"
-	}
-	digest := sha256.New()
-	for _, arg := range plan.Settings {
-		fmt.Fprintf(digest, "%q", arg)
-	}
-	for _, file := range plan.Files {
-		content, _ := userfile.ReadInput(file) // a missing file is a change too
-		fmt.Fprintf(digest, "%q", content)
-	}
-	return fmt.Sprintf("%x", digest.Sum(nil))
 }

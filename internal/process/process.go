@@ -66,7 +66,7 @@ type process struct {
 	maintenance *maintenance.Maintenance
 	monitor     *monitor.Monitor
 	readiness   *readiness.Tracker
-	reloader    reload.Reloader
+	reloader    *reload.Reloader
 }
 
 // Run runs a process until ctx ends.
@@ -95,7 +95,7 @@ func Run(ctx context.Context, options Options) error {
 	p.monitor = monitor.New(p.State, p.maintenance.Snapshots)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
-	p.reloader = reload.Reloader{State: p.State, Host: p.newHost(log), Resolve: options.resolve, OnReload: p.monitor.Metrics.NoteReload}
+	p.reloader = reload.New(p.State, reload.Options{Host: p.newHost(log), Resolve: options.resolve, OnReload: p.monitor.Metrics.NoteReload})
 	return p.serve(ctx)
 }
 
@@ -104,10 +104,13 @@ func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
 	if err := log.Capture(); err != nil {
 		return err
 	}
+	exits.Install()
+	exits.OnLatePanic(func(component string, fault *exits.Fault) {
+		log.Logger().Error("Panicked while stopping", logging.ComponentKey, component, "err", fault.Error(), logging.StackKey, fault.Stack)
+	})
 	if err := spec.ApplyGlobals(); err != nil {
 		return wiring.Invalid(err)
 	}
-	exits.Install()
 	etcdclient.SetLogger(log.Zap())
 	transport.CertCallbackRefreshDuration = clientCertificateReload
 	return nil
@@ -162,7 +165,7 @@ func (p *process) supervise(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return nil // the process was told to stop before anything began
 	}
-	if err := p.Supervisor.Apply(p.Spec().Components.Supervised(p.reloader.Host)); err != nil {
+	if err := p.reloader.Start(); err != nil {
 		return err
 	}
 	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run,

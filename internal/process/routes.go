@@ -7,6 +7,7 @@ import (
 
 	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/upstream/version"
 )
@@ -25,6 +26,9 @@ func (p *process) routes() *http.ServeMux {
 	})
 	control.Handle(mux, "POST /restart", func(call *http.Request) (supervisor.Status, error) {
 		return p.Supervisor.Restart(call.FormValue("component"))
+	})
+	control.Handle(mux, "POST /reload", func(call *http.Request) (reload.Result, error) {
+		return p.reloader.Reload(call.Context())
 	})
 	control.Handle(mux, "POST /certs/rotate", func(*http.Request) ([]string, error) {
 		return p.maintenance.RotateCertificates()

@@ -82,6 +82,12 @@ func awaitReturn(componentCtx context.Context, returned <-chan error) bool {
 	}
 }
 
+// SetRevision reports the revision of the settings that the attempt has really
+// read. Its files may have changed since Apply was last called.
+func (a *Attempt) SetRevision(revision string) {
+	a.update(func(*Status) { a.component.inForce = revision })
+}
+
 // Fail ends the attempt with err, unless it has ended already.
 func (a *Attempt) Fail(err error) { a.fail(err) }
 
@@ -99,6 +105,15 @@ func (a *Attempt) Impaired(detail string) { a.enter(Running, detail) }
 
 // Waiting reports that the component waits for something that is not its fault.
 func (a *Attempt) Waiting(detail string) { a.enter(Waiting, detail) }
+
+// WaitingForPeer is Waiting for a change in another process's configuration. This
+// component's own settings are then not at fault, however long it waits.
+func (a *Attempt) WaitingForPeer(detail string) {
+	a.update(func(status *Status) {
+		status.enter(Waiting, detail)
+		status.WaitsForPeer, a.runningSince = true, time.Time{}
+	})
+}
 
 // SetLease reports the component's Lease, or nil if it has none.
 func (a *Attempt) SetLease(lease *Lease) {

@@ -23,7 +23,8 @@ type Component struct {
 	// DependsOn orders start-up and shutdown, and nothing more: a dependency's
 	// restart does not restart its dependents.
 	DependsOn []string
-	// Revision identifies the settings. Apply restarts the component when the revision changes.
+	// Revision identifies the settings. Apply restarts the component unless its
+	// current attempt has this revision.
 	Revision string
 	// Run is one attempt. It works until ctx ends, so returning sooner is a
 	// failure even with a nil error.
@@ -36,6 +37,8 @@ type Component struct {
 	// The supervisor's mu guards these, and the exported fields other than Name.
 	status Status
 	latest *Attempt
+	// inForce is the revision of the current attempt, or during a backoff of the last one.
+	inForce string
 	// interrupt ends the current round, which is an attempt and the backoff after it.
 	interrupt context.CancelCauseFunc
 }
@@ -44,17 +47,24 @@ type Component struct {
 func (s *Supervisor) start(c Component) *Component {
 	ctx, stop := context.WithCancel(s.ctx)
 	c.supervisor, c.stop, c.done = s, stop, make(chan struct{})
-	c.status = Status{Name: c.Name, State: Waiting, Since: time.Now()}
+	c.inForce, c.status = c.Revision, Status{Name: c.Name, State: Waiting, Since: time.Now()}
 	go c.loop(ctx, c.newRound(ctx))
 	return &c
 }
 
-// reconfigure gives a running component the settings of next. The caller must hold mu.
-func (c *Component) reconfigure(next Component) {
-	if next.Revision != c.Revision {
-		c.interrupt(Because(ReasonReconfigured, errors.New("configuration changed")))
-	}
+// reconfigure gives a running component the settings of next, and reports whether
+// that restarts it. The caller must hold mu.
+func (c *Component) reconfigure(next Component) (restarts bool) {
 	c.DependsOn, c.Revision, c.Run = next.DependsOn, next.Revision, next.Run
+	if next.Revision == c.inForce {
+		return false
+	}
+	c.inForce = next.Revision
+	c.interrupt(Because(ReasonReconfigured, errors.New("configuration changed")))
+	// A dependent that restarts in the same Apply must wait for the next attempt, and
+	// not start against the one that is about to stop.
+	c.publishLocked(Event{}, func(status *Status) { status.enter(Stopping, "") })
+	return true
 }
 
 func (c *Component) newRound(ctx context.Context) context.Context {
@@ -113,6 +123,10 @@ func jitter(wait time.Duration) time.Duration {
 func (c *Component) backOff(round context.Context, err error, wait time.Duration) {
 	c.publish(Event{Failure: err}, func(status *Status) {
 		status.enter(Backoff, "")
+		// If the round has been interrupted, the failure was that of the earlier settings.
+		if round.Err() == nil && reasonOf(err) != ReasonLeaseLost {
+			status.Failures++
+		}
 		status.LastError, status.LastReason, status.NextRetry = err.Error(), reasonOf(err), time.Now().Add(wait)
 	})
 	select {
@@ -148,16 +162,19 @@ func (s *Status) enter(state State, detail string) {
 	if s.State != state {
 		s.State, s.Since, s.NextRetry = state, time.Now(), time.Time{}
 	}
-	s.Detail = detail
+	s.Detail, s.Unhealthy, s.WaitsForPeer = detail, false, false
 }
 
 // publish applies change with mu held. It notifies observers if the status changed or
 // event is not empty.
 func (c *Component) publish(event Event, change func(*Status)) {
-	s := c.supervisor
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before := c.status
+	c.supervisor.mu.Lock()
+	defer c.supervisor.mu.Unlock()
+	c.publishLocked(event, change)
+}
+
+func (c *Component) publishLocked(event Event, change func(*Status)) {
+	s, before := c.supervisor, c.status
 	change(&c.status)
 	if c.status == before && event == (Event{}) {
 		return

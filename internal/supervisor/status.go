@@ -32,6 +32,15 @@ type Status struct {
 	LastReason Reason    `json:"lastReason,omitempty"`
 	NextRetry  time.Time `json:"nextRetry,omitzero"`
 	Lease      *Lease    `json:"lease,omitempty"`
+
+	// Only a reload reads the remaining fields.
+
+	// Failures counts the failed attempts, other than those that lost their Lease.
+	Failures int `json:"-"`
+	// Unhealthy is set while a ready component fails its health check.
+	Unhealthy bool `json:"-"`
+	// WaitsForPeer is set while it is Waiting for another process's configuration.
+	WaitsForPeer bool `json:"-"`
 }
 
 // Lease is a component's Lease as last observed.

@@ -49,15 +49,16 @@ func New(ctx context.Context, policy Policy, observe func(Event)) *Supervisor {
 
 // Apply makes components the running set: it stops removed components, starts new ones,
 // restarts changed ones and leaves the rest alone. A component must follow its
-// dependencies in the list.
-func (s *Supervisor) Apply(components []Component) error {
+// dependencies in the list. Apply returns the statuses of those that it has started
+// or told to restart, and does not wait for them.
+func (s *Supervisor) Apply(components []Component) (changed []Status, err error) {
 	if err := checkOrder(components); err != nil {
-		return err
+		return nil, err
 	}
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	if s.stopped {
-		return ErrStopped
+		return nil, ErrStopped
 	}
 	stopInReverse(slices.DeleteFunc(s.snapshot(), func(c *Component) bool {
 		return slices.ContainsFunc(components, func(wanted Component) bool { return wanted.Name == c.Name })
@@ -69,13 +70,14 @@ func (s *Supervisor) Apply(components []Component) error {
 	for i, component := range components {
 		if running[i] = s.find(component.Name); running[i] == nil {
 			running[i] = s.start(component)
-		} else {
-			running[i].reconfigure(component)
+		} else if !running[i].reconfigure(component) {
+			continue
 		}
+		changed = append(changed, running[i].status)
 	}
 	s.running = running
 	s.broadcast()
-	return nil
+	return changed, nil
 }
 
 func checkOrder(components []Component) error {

@@ -38,7 +38,7 @@ func supervise(t *testing.T, test func(*fixture)) {
 
 func (f *fixture) apply(components ...Component) {
 	f.t.Helper()
-	if err := f.Apply(components); err != nil {
+	if _, err := f.Apply(components); err != nil {
 		f.t.Fatal(err)
 	}
 	synctest.Wait()
@@ -102,7 +102,7 @@ func TestStartsInOrderAndStopsInReverse(t *testing.T) {
 func TestRefusesAnImpossibleOrder(t *testing.T) {
 	supervise(t, func(f *fixture) {
 		for _, components := range [][]Component{{{Name: "a", DependsOn: []string{"b"}}, {Name: "b"}}, {{Name: "a"}, {Name: "a"}}} {
-			if f.Apply(components) == nil {
+			if _, err := f.Apply(components); err == nil {
 				f.t.Errorf("accepted %v", components)
 			}
 		}
@@ -199,6 +199,53 @@ func TestApplyTouchesOnlyWhatChanged(t *testing.T) {
 		f.expect("changed", Standby, 1)
 		if statuses, _ := f.Statuses(); len(statuses) != 3 || !slices.Equal(f.order(Stopped), []string{"removed"}) {
 			f.t.Errorf("statuses %v, stopped %v", statuses, f.order(Stopped))
+		}
+	})
+}
+
+func TestApplyComparesWithWhatTheAttemptRead(t *testing.T) {
+	supervise(t, func(f *fixture) {
+		var file atomic.Pointer[string]
+		reader := Component{Name: "a", Revision: "A", Run: func(ctx context.Context, attempt *Attempt) error {
+			attempt.SetRevision(*file.Load())
+			return steady(ctx, attempt)
+		}}
+		file.Store(new("A"))
+		f.apply(reader)
+		f.pass(time.Minute)
+
+		file.Store(new("B"))
+		if err := f.RestartAndWait(f.t.Context(), "a"); err != nil {
+			f.t.Fatal(err)
+		}
+		reader.Revision = "B"
+		f.apply(reader)
+		f.expect("a", Running, 1)
+
+		file.Store(new("C"))
+		if err := f.RestartAndWait(f.t.Context(), "a"); err != nil {
+			f.t.Fatal(err)
+		}
+		file.Store(new("B"))
+		f.apply(reader)
+		f.pass(time.Minute)
+		f.expect("a", Running, 3)
+	})
+}
+
+func TestADependentRestartsAfterItsDependency(t *testing.T) {
+	supervise(t, func(f *fixture) {
+		quick := func(ctx context.Context, attempt *Attempt) error {
+			attempt.Running()
+			<-ctx.Done()
+			return nil
+		}
+		for _, revision := range []string{"1", "2"} {
+			f.apply(Component{Name: "a", Revision: revision, Run: steady}, Component{Name: "b", Revision: revision, DependsOn: []string{"a"}, Run: quick})
+			f.pass(time.Minute)
+		}
+		if got := strings.Join(f.order(Running), ""); got != "abab" {
+			f.t.Errorf("they became Running in the order %s", got)
 		}
 	})
 }

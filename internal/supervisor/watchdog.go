@@ -95,7 +95,7 @@ func (a *Attempt) noteHealth(err error) {
 		if !status.State.Ready() {
 			return
 		}
-		status.Detail = ""
+		status.Detail, status.Unhealthy = "", err != nil
 		if err != nil {
 			status.Detail = "unhealthy: " + err.Error()
 		}

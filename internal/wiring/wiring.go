@@ -123,7 +123,12 @@ func (s *Spec) With(name string) (*Spec, error) {
 	cfg := *s.Given
 	cfg.With = append(slices.Clone(cfg.With), name)
 	cfg.Without = slices.DeleteFunc(slices.Clone(cfg.Without), func(other string) bool { return other == name })
-	return Resolve(&cfg, s.Dir, s.extensions)
+	return s.WithConfig(&cfg)
+}
+
+// WithConfig returns the spec of the same program and directory for another configuration.
+func (s *Spec) WithConfig(cfg *config.Config) (*Spec, error) {
+	return Resolve(cfg, s.Dir, s.extensions)
 }
 
 // Runs reports whether the process runs the named component.

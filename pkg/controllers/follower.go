@@ -68,7 +68,7 @@ func (f follower) run(ctx context.Context, attempt builtin.Attempt, set controll
 		if err := main.until(ctx, func(lease *coordinationv1.Lease) bool {
 			var whyNone string
 			if controllers, whyNone = f.assigned(lease); whyNone != "" {
-				attempt.Waiting(whyNone)
+				attempt.WaitingForPeer(whyNone)
 			}
 			return whyNone == ""
 		}); err != nil {

@@ -40,6 +40,9 @@ func (o Options) configure() (component.Plan, error) {
 	origins := configfile.Origins(o.Origin)
 	own := slices.Concat(origins.ClientArgs("scheduler", o.Client), profiles.FileArg(o.Scheduler, origins)).Override(o.Args)
 	path, _ := own.Last("config")
+	if err := flags.CheckFiles(own.Only("config")); err != nil {
+		return component.Plan{}, err
+	}
 	file, err := readConfigFile(path.Value)
 	if err != nil {
 		return component.Plan{}, err

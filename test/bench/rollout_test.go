@@ -74,8 +74,8 @@ func probeLatency(t *testing.T, m *harness.Master) (p99 func() time.Duration) {
 	}
 }
 
-// withNodes starts a plane, and returns once pods can run on it.
-func withNodes(t *testing.T, s side, count int) (*harness.Master, plane) {
+// withNodes starts a control plane, and returns once pods can run on it.
+func withNodes(t *testing.T, s side, count int) (*harness.Master, controlPlane) {
 	m := harness.New(t)
 	// The default range has room for 256 nodes.
 	p := s.open(t, m, "--controllers-arg", "cluster-cidr=10.128.0.0/9")

@@ -16,7 +16,7 @@ import (
 )
 
 // startUntilBound is the time from launch until a new Deployment's pod is bound.
-func startUntilBound(t *testing.T, p plane, deployment string) float64 {
+func startUntilBound(t *testing.T, p controlPlane, deployment string) float64 {
 	began := time.Now()
 	p.start()
 	awaitAPI(t, p.files())

@@ -12,8 +12,8 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// procNumber reads a number from a file of each of the plane's processes, and adds them up.
-func procNumber(t *testing.T, p plane, file string, pick func(words []string) []string) (sum float64) {
+// procNumber reads a number from a file of each of the control plane's processes, and adds them up.
+func procNumber(t *testing.T, p controlPlane, file string, pick func(words []string) []string) (sum float64) {
 	for _, process := range p.processes() {
 		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", process.PID(), file))
 		harness.Must(t, err)
@@ -27,7 +27,7 @@ func procNumber(t *testing.T, p plane, file string, pick func(words []string) []
 }
 
 // memoryMiB adds up a line of smaps_rollup.
-func memoryMiB(t *testing.T, p plane, line string) float64 {
+func memoryMiB(t *testing.T, p controlPlane, line string) float64 {
 	return procNumber(t, p, "smaps_rollup", func(words []string) []string {
 		for i, word := range words {
 			if word == line {
@@ -38,7 +38,7 @@ func memoryMiB(t *testing.T, p plane, line string) float64 {
 	}) / 1024
 }
 
-func cpuSeconds(t *testing.T, p plane) float64 {
+func cpuSeconds(t *testing.T, p controlPlane) float64 {
 	const userTicks, systemTicks, perSecond = 13, 14, 100
 	return procNumber(t, p, "stat", func(words []string) []string { return words[userTicks : systemTicks+1] }) / perSecond
 }

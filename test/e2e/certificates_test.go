@@ -25,7 +25,7 @@ import (
 
 // One master covers both periodic tasks, certificate renewal and scheduled
 // snapshots, because each takes time.
-func TestUpkeepWhileRunning(t *testing.T) {
+func TestMaintenanceWhileRunning(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
 	ownCA := certsBringAuthority(t, m)

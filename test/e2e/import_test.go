@@ -87,7 +87,7 @@ oauthConfig: {sessionConfig: {sessionName: ssn}}
 }
 
 // Dropping one of a pair of flags gives a new upstream error that hides the real one.
-func TestImportDropsOnlyTheCulprit(t *testing.T) {
+func TestImportDropsOnlyTheInvalidSetting(t *testing.T) {
 	t.Parallel()
 	view, omitted := imported(t, `apiVersion: kubeadm.k8s.io/v1beta3
 kind: ClusterConfiguration

@@ -216,6 +216,9 @@ func TestJoiningAndLeaving(t *testing.T) {
 	second.StartReady(second.args...)
 	refusedJoin(file, 1, "has been used")
 	second.AwaitProblem("with two masters")
+	for _, m := range []*harness.Master{first.Master, second.Master} {
+		harness.Contains(t, m.CLI("reload"), "No component had to restart")
+	}
 	checkPeerPortWantsAPeer(t, second)
 	first.CLI("kubectl", "create", "secret", "generic", "shared", "--from-literal=word=sesame")
 	if strings.Contains(first.Log()+second.Log(), invitation.Token) {

@@ -67,7 +67,7 @@ func TestReload(t *testing.T) {
 		"schedular: {}":                            "unknown key",
 		"apiserver: {args: {no-such-flag: 1}}":     "no-such-flag",
 		"logging: {verbosity: 2}":                  "needs a restart",
-		"featureGates: {ContextualLogging: false}": "restart it",
+		"featureGates: {ContextualLogging: false}": "restart master",
 		"namespaceSecurity: {uidRange: everything}\nwith: [namespace-security]": "FIRST-LAST/SIZE",
 	} {
 		m.Write("master.yaml", base+settings)

@@ -25,7 +25,9 @@ const writeInterval = 50 * time.Millisecond
 var writer = component.Component{
 	Name:           "writer",
 	NamespaceRules: map[string][]rbacv1.PolicyRule{metav1.NamespaceDefault: {rbac.Rule(corev1.GroupName, "configmaps", "create", "patch")}},
-	Configure:      func() (component.Plan, error) { return component.Plan{Run: run}, nil },
+	Configure: func() (component.Plan, error) {
+		return component.Plan{Run: run, Verify: func(context.Context) error { return strike("verify") }}, strike("configure")
+	},
 }
 
 func run(ctx context.Context, attempt component.Attempt) error {
@@ -57,7 +59,7 @@ func run(ctx context.Context, attempt component.Attempt) error {
 				return err
 			}
 		}
-		return nil
+		return strike("stop")
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Limits on a folder. The number of objects keeps the Record within a ConfigMap.
@@ -37,7 +39,10 @@ func scan(folder string) (listing, error) {
 	if folder == "" {
 		return listing{}, nil
 	}
-	s := &scanner{}
+	return userfile.WithinTimeout(folder, func() (listing, error) { return new(scanner).scan(folder) })
+}
+
+func (s *scanner) scan(folder string) (listing, error) {
 	if err := s.walk(folder, 0); err != nil {
 		return listing{}, fmt.Errorf("cannot read the folder of manifests: %w", err)
 	}

@@ -49,7 +49,7 @@ type Options struct {
 func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
-		return components.Plan{Settings: s.flags(), Files: flags.Files(o.Args), Verify: s.verify, Run: s.run}, nil
+		return components.Plan{Settings: s.flags(), Files: flags.Files(o.Args), Verify: s.verify, Probe: probe, Run: s.run}, nil
 	}}
 }
 

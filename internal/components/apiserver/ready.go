@@ -2,16 +2,20 @@ package apiserver
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/supervisor"
 )
@@ -55,4 +59,18 @@ func grantKubeletAccess(ctx context.Context, loopback *rest.Config) error {
 		}
 		return err == nil, nil
 	})
+}
+
+// probe asks the server whether it is ready, which it is not while etcd restarts.
+func probe(ctx context.Context, host components.Host) error {
+	client, err := kubernetes.NewForConfig(host.Admin)
+	if err != nil {
+		return err
+	}
+	// The user's own CAs or authorizers may keep master's credentials out on purpose.
+	err = checkHealth(ctx, client, "/readyz")
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }

@@ -30,9 +30,9 @@ type Attempt interface {
 	ClientConfig() *rest.Config
 	Lead(ctx context.Context, work func(ctx context.Context, ready func()) error) error
 
-	// Waiting reports that the component waits for something that is not its
-	// fault, and Starting reports that the wait is over.
-	Waiting(detail string)
+	// WaitingForPeer reports that the component waits for a change in another
+	// process's configuration, and Starting reports that the wait is over.
+	WaitingForPeer(detail string)
 	Starting()
 	// Impaired reports that the component does only part of its work. detail says what is missing.
 	Impaired(detail string)

@@ -39,7 +39,7 @@ func (a *arrivals) note(object any) {
 	node := object.(*corev1.Node)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.isNews(node) {
+	if a.hasChanged(node) {
 		a.since[node.Name] = time.Now()
 	}
 	a.seen[node.Name] = node
@@ -53,9 +53,9 @@ func (a *arrivals) forget(object any) {
 	delete(a.since, name)
 }
 
-// isNews reports whether a node has changed in a way that affects scheduling. The
+// hasChanged reports whether a node has changed in a way that affects scheduling. The
 // caller must hold mu.
-func (a *arrivals) isNews(node *corev1.Node) bool {
+func (a *arrivals) hasChanged(node *corev1.Node) bool {
 	before := a.seen[node.Name]
 	return before == nil || isAvailable(before) != isAvailable(node) || !maps.Equal(before.Labels, node.Labels) ||
 		!slices.EqualFunc(before.Spec.Taints, node.Spec.Taints, func(a, b corev1.Taint) bool { return a.ToString() == b.ToString() })
@@ -81,7 +81,7 @@ func (a *arrivals) hasJustChanged(name string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	node, err := a.cluster.nodes.Lister().Get(name)
-	return err != nil || a.isNews(node) || time.Since(a.since[name]) < a.settleTime
+	return err != nil || a.hasChanged(node) || time.Since(a.since[name]) < a.settleTime
 }
 
 // isSettling reports whether a node has yet to settle. It also checks the
@@ -92,5 +92,5 @@ func (a *arrivals) isSettling(name string) bool {
 	defer a.mu.Unlock()
 	node, err := a.cluster.nodes.Lister().Get(name)
 	_, arrived := a.since[name]
-	return err != nil || arrived || a.isNews(node)
+	return err != nil || arrived || a.hasChanged(node)
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // evict evicts a pod that has a target, or says what stands in the way.
-func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ outcome, hindrance string) {
+func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ outcome, obstacle string) {
 	owner := ownerOf(pod)
 	peers, exceeded := l.cluster.podsOf(owner), l.round.limitReached(l.judge.policy.Limits, pod)
 	switch until := l.moves.backoffs[owner].until; {

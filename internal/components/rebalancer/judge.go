@@ -57,16 +57,16 @@ func (j judge) consider(ctx context.Context, pod *corev1.Pod) (verdict, error) {
 		return verdict{}, err
 	}
 	broken, favourite := j.brokenRule(ctx, t), j.favouriteNode(t)
-	var wishes []check
+	var preferences []check
 	if favourite != nil {
-		wishes = append(wishes, prefersNode)
+		preferences = append(preferences, prefersNode)
 	}
 	if j.policy.Applies(prefersSpread.rule, pod.Namespace) && slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.ScheduleAnyway
 	}) {
-		wishes = append(wishes, prefersSpread)
+		preferences = append(preferences, prefersSpread)
 	}
-	if broken == "" && len(wishes) == 0 {
+	if broken == "" && len(preferences) == 0 {
 		return verdict{}, nil
 	}
 
@@ -82,9 +82,9 @@ func (j judge) consider(ctx context.Context, pod *corev1.Pod) (verdict, error) {
 		}
 	}
 	if broken != "" {
-		return flee(ctx, t, broken, candidates)
+		return leaveBrokenNode(ctx, t, broken, candidates)
 	}
-	v, err := j.improve(ctx, t, wishes, candidates)
+	v, err := j.improve(ctx, t, preferences, candidates)
 	if v != (verdict{}) || err != nil || favourite == nil {
 		return v, err
 	}
@@ -133,9 +133,9 @@ func (j judge) favouriteNode(t *trial) fwk.NodeInfo {
 	return favourite
 }
 
-// flee picks a target for a pod whose node breaks a required rule. No margin
+// leaveBrokenNode picks a target for a pod whose node breaks a required rule. No margin
 // applies, because the replacement cannot return to that node.
-func flee(ctx context.Context, t *trial, broken policy.Rule, candidates []fwk.NodeInfo) (verdict, error) {
+func leaveBrokenNode(ctx context.Context, t *trial, broken policy.Rule, candidates []fwk.NodeInfo) (verdict, error) {
 	if len(candidates) == 0 {
 		return verdict{obstacle: noRoom, detail: fmt.Sprintf("its node does not satisfy its %s, but no other node fits", broken)}, nil
 	}
@@ -149,7 +149,7 @@ func flee(ctx context.Context, t *trial, broken policy.Rule, candidates []fwk.No
 // improve looks for a node that beats the pod's current node by the margin, and
 // better satisfies one of the pod's preferences. A node that is only emptier does
 // not justify an eviction.
-func (j judge) improve(ctx context.Context, t *trial, wishes []check, candidates []fwk.NodeInfo) (verdict, error) {
+func (j judge) improve(ctx context.Context, t *trial, preferences []check, candidates []fwk.NodeInfo) (verdict, error) {
 	if len(candidates) == 0 {
 		return verdict{}, nil
 	}
@@ -158,12 +158,12 @@ func (j judge) improve(ctx context.Context, t *trial, wishes []check, candidates
 		return verdict{}, err
 	}
 	own, best := scores[len(candidates)], winners(scores[:len(candidates)])
-	for _, wish := range wishes {
+	for _, preference := range preferences {
 		// The scheduler may take any of the winners.
-		if slices.ContainsFunc(best, func(node fwk.NodePluginScores) bool { return scoreBy(wish.plugin, node) <= scoreBy(wish.plugin, own) }) {
+		if slices.ContainsFunc(best, func(node fwk.NodePluginScores) bool { return scoreBy(preference.plugin, node) <= scoreBy(preference.plugin, own) }) {
 			continue
 		}
-		detail := fmt.Sprintf("%s suits its %s better, and scores %d against %d", best[0].Name, wish.rule, best[0].TotalScore, own.TotalScore)
+		detail := fmt.Sprintf("%s suits its %s better, and scores %d against %d", best[0].Name, preference.rule, best[0].TotalScore, own.TotalScore)
 		if best[0].TotalScore-own.TotalScore < j.margin {
 			return verdict{obstacle: belowMargin, detail: fmt.Sprintf("%s, a gain that is short of the margin of %d", detail, j.margin)}, nil
 		}

@@ -67,9 +67,9 @@ func (l *loop) decide(ctx context.Context, pod *corev1.Pod) string {
 	if err != nil {
 		result, detail = failed, err.Error()
 	} else if v.target != "" {
-		var hindrance string
-		result, hindrance = l.evict(ctx, pod, v.target)
-		detail = cmp.Or(hindrance, detail)
+		var obstacle string
+		result, obstacle = l.evict(ctx, pod, v.target)
+		detail = cmp.Or(obstacle, detail)
 	}
 	l.report.decided(pod, result, v.target, detail)
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/master/master/internal/components/rebalancer/policy"
 	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/scheduling/gpu"
 	"github.com/master/master/internal/scheduling/profiles"
@@ -87,6 +88,9 @@ func (o Options) configure() (plan component.Plan, err error) {
 	c := &configured{Options: o, policy: policy.Default()}
 	schedulerFile, _ := profiles.FileArg(o.Scheduler, o.Origins).Override(o.Scheduler.Args).Last("config")
 	plan = component.Plan{Settings: o.settings(schedulerFile), Run: c.run}
+	if err := userfile.CheckInputs(string(o.PolicyFile), schedulerFile.Value); err != nil {
+		return plan, err
+	}
 	if o.PolicyFile != "" {
 		plan.Files = append(plan.Files, string(o.PolicyFile))
 		if c.policy, err = policy.ReadFile(string(o.PolicyFile)); err != nil {

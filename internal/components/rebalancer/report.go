@@ -56,8 +56,8 @@ var (
 // report explains decisions in metrics and events.
 type report struct {
 	events record.EventRecorder
-	// told summarizes each pod's last event, so that the same event is not recorded again.
-	told map[types.UID]string
+	// lastEvent summarizes each pod's last event, so that the same event is not recorded again.
+	lastEvent map[types.UID]string
 }
 
 func newReport(events record.EventRecorder) *report {
@@ -72,24 +72,24 @@ func (r *report) keepOnly(pods []*corev1.Pod) {
 	for _, pod := range pods {
 		living.Insert(pod.UID)
 	}
-	maps.DeleteFunc(r.told, func(pod types.UID, _ string) bool { return !living.Has(pod) })
+	maps.DeleteFunc(r.lastEvent, func(pod types.UID, _ string) bool { return !living.Has(pod) })
 }
 
 // decided reports a decision. result is empty for a pod that has no reason to move.
 func (r *report) decided(pod *corev1.Pod, result outcome, target, detail string) {
 	if result == "" {
-		delete(r.told, pod.UID)
+		delete(r.lastEvent, pod.UID)
 		return
 	}
 	decisions.WithLabelValues(string(result)).Inc()
-	gist := detail
+	summary := detail
 	if result == belowMargin || result == wouldEvict {
-		gist = string(result) + target // their details have scores, which drift
+		summary = string(result) + target // their details have scores, which drift
 	}
-	if r.told[pod.UID] == gist {
+	if r.lastEvent[pod.UID] == summary {
 		return
 	}
-	r.told[pod.UID] = gist
+	r.lastEvent[pod.UID] = summary
 	switch {
 	case result == evicted:
 		r.events.Eventf(pod, corev1.EventTypeNormal, "Rebalancing", "Evicted from %s, for %s: %s", pod.Spec.NodeName, target, detail)

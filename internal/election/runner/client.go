@@ -8,7 +8,9 @@ import (
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/master/master/internal/kube/clientconfig"
@@ -49,4 +51,21 @@ func clientConfig(name string, settings clientconfig.Settings, kubeconfig string
 	// The API server names a field manager after the user agent.
 	client.UserAgent = "master-" + name
 	return client, nil
+}
+
+// probe checks that a component which has reached its Lease before still can. A
+// leader would otherwise notice only at its renew deadline, and a standby later.
+func probe(ctx context.Context, name string, settings clientconfig.Settings, kubeconfig string) error {
+	config, err := clientConfig(name, settings, kubeconfig)
+	if err != nil || !settings.Election.LeaderElect {
+		return err
+	}
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	if _, err := client.Leases(settings.Lease().Namespace).Get(ctx, settings.Lease().Name, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("it cannot read its Lease: %w", err)
+	}
+	return nil
 }

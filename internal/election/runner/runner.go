@@ -45,6 +45,9 @@ func New(declared component.Component, o Options) components.Component {
 		}
 		return components.Plan{
 			Settings: settings.Args, Files: plan.Files, Verify: plan.Verify, Client: settings, Grants: grants, Builtin: plan.Builtin,
+			Probe: func(ctx context.Context, _ components.Host) error {
+				return probe(ctx, declared.Name, settings, o.Kubeconfig)
+			},
 			Run: func(ctx context.Context, progress *supervisor.Attempt, host components.Host) error {
 				client, err := clientConfig(declared.Name, settings, o.Kubeconfig)
 				if err != nil {

@@ -26,11 +26,6 @@ func (u Unit) Render() ([]byte, error) {
 	if program := u.Command[0]; strings.ContainsAny(program, `"'\$`) || strings.ContainsFunc(program, unicode.IsControl) {
 		return nil, fmt.Errorf("systemd cannot run a program at %q; move it to a path without quotes, backslashes or dollar signs", program)
 	}
-	words := make([]string, len(u.Command))
-	for i, word := range u.Command {
-		// Only command lines expand variables.
-		words[i] = quote(strings.ReplaceAll(word, "$", "$$"))
-	}
 	after := strings.Join(append([]string{"network-online.target"}, u.After...), " ")
 	lines := append([]string{
 		"[Unit]",
@@ -40,11 +35,21 @@ func (u Unit) Render() ([]byte, error) {
 		"StartLimitIntervalSec=0",
 		"",
 		"[Service]",
-		"ExecStart=" + strings.Join(words, " "),
+		CommandSetting("ExecStart", u.Command...),
 		"Restart=always",
 		"RestartSec=1",
 	}, u.Service...)
 	return []byte(strings.Join(append(lines, "", "[Install]", "WantedBy=multi-user.target", ""), "\n")), nil
+}
+
+// CommandSetting returns a line such as ExecReload=, for a program and its unquoted arguments.
+func CommandSetting(name string, command ...string) string {
+	words := make([]string, len(command))
+	for i, word := range command {
+		// Only command lines expand variables.
+		words[i] = quote(strings.ReplaceAll(word, "$", "$$"))
+	}
+	return name + "=" + strings.Join(words, " ")
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@+=:,./*-]+$`)

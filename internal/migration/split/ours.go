@@ -9,6 +9,7 @@ import (
 
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/files/systemd"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 )
@@ -33,7 +34,9 @@ func (u *unit) writeOurs() error {
 		}
 	}
 	command := []string{u.Program, "start", "--config", u.files.Add("master.yaml", text), "--data-dir", u.path("data")}
-	return u.addService(command, "Type=notify", "WatchdogSec=60", "ExecReload=/bin/kill -HUP $MAINPID")
+	reload := systemd.CommandSetting("ExecReload", u.Program, "reload", "--data-dir", u.path("data"))
+	// systemd applies the start timeout to a reload too, and master bounds its own.
+	return u.addService(command, "Type=notify", "WatchdogSec=60", "TimeoutStartSec=infinity", reload)
 }
 
 // config returns the parts of the master's configuration that affect the component.

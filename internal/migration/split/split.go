@@ -58,7 +58,7 @@ func Prepare(ctx context.Context, running *wiring.Spec, admin *rest.Config, requ
 		return Result{}, errors.New("this process has no keys to issue credentials with; run `master split` where the API server runs")
 	}
 	u := &unit{Request: request, files: bundle.NewBuilder(request.Dir), runsHere: running.Runs(request.Component)}
-	if err := u.configure(running); err != nil {
+	if err := u.configure(ctx, running); err != nil {
 		return Result{}, err
 	}
 	if !u.plan.Client.Election.LeaderElect {
@@ -82,7 +82,7 @@ func Prepare(ctx context.Context, running *wiring.Spec, admin *rest.Config, requ
 }
 
 // configure finds the component, whether or not the master runs it now.
-func (u *unit) configure(running *wiring.Spec) (err error) {
+func (u *unit) configure(ctx context.Context, running *wiring.Spec) (err error) {
 	if c, found := running.Catalog.Find(u.Component); !found {
 		return fmt.Errorf("there is no component %q%s", u.Component, suggest.Among(u.Component, running.Catalog.Names()))
 	} else if !c.HasLease() {
@@ -94,7 +94,7 @@ func (u *unit) configure(running *wiring.Spec) (err error) {
 		return err
 	}
 	u.component, _ = u.spec.Components.Find(u.Component)
-	u.plan, err = u.component.Configure()
+	u.plan, err = u.component.TryConfigure(ctx)
 	return err
 }
 

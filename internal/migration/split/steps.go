@@ -33,7 +33,7 @@ func (u *unit) steps() string {
 		shell.Join("sudo", "cp", u.path(u.service+".service"), "/etc/systemd/system/"),
 		shell.Join("sudo", "systemctl", "enable", "--now", u.service))
 	if u.runsHere {
-		step(u.removal(), "sudo systemctl reload master   # or send it SIGHUP")
+		step(u.removal(), "sudo systemctl reload master   # or: master reload")
 	}
 	step("Scrape the unit, with its own address if it is on another host:", shell.Join(scrape...))
 

@@ -23,6 +23,9 @@ const requestTimeout = 10 * time.Second
 // ErrNotRunning means that no process owns the data directory.
 var ErrNotRunning = errors.New("master is not running")
 
+// ErrUnknownRoute means that the process is from a release that lacks the request.
+var ErrUnknownRoute = errors.New("the running master is older than this command")
+
 // refusal is the process's answer to a request that it will not carry out.
 type refusal string
 
@@ -69,6 +72,9 @@ func Call[Answer any](ctx context.Context, c Client, method, path string) (answe
 		return answer, fmt.Errorf("the master in %s does not answer: %w", c.Dir, err)
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusNotFound {
+		return answer, ErrUnknownRoute
+	}
 	if response.StatusCode != http.StatusOK {
 		message, _ := io.ReadAll(response.Body)
 		return answer, refusal(strings.TrimSpace(string(message)))

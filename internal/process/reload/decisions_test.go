@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"context"
 	"maps"
 	"os"
 	"path/filepath"
@@ -8,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
@@ -74,8 +74,8 @@ func TestChangesThatNeedARestartOfTheProcess(t *testing.T) {
 
 func revisions(spec *wiring.Spec) map[string]string {
 	byName := map[string]string{}
-	for _, c := range spec.Components.Supervised(components.Host{}) {
-		byName[c.Name] = c.Revision
+	for _, c := range spec.Components {
+		byName[c.Name] = c.Revision(context.Background())
 	}
 	return byName
 }

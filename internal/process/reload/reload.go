@@ -1,12 +1,18 @@
-// Package reload applies a changed configuration to a running process.
+// Package reload applies a changed configuration to a running process, as a
+// transaction:
+//
+//	check → apply → await the components → done, or apply the previous settings
+//
+// The check finds most mistakes before anything changes. The rest show when a
+// component starts, and then the reload is undone.
 package reload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -18,89 +24,193 @@ import (
 	"github.com/master/master/internal/wiring"
 )
 
-// Reloader reloads one process.
-type Reloader struct {
-	State *state.State
-	Host  components.Host
+// Outcome is how a reload ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// Applied means that the new settings are in force.
+	Applied Outcome = "Applied"
+	// Refused means that nothing has changed.
+	Refused Outcome = "Refused"
+	// Undone means that the new settings failed, and the previous ones are in force again.
+	Undone Outcome = "Undone"
+)
+
+// Result is the answer to `master reload`.
+type Result struct {
+	Outcome Outcome `json:"outcome"`
+	// Error is why the reload was refused or undone.
+	Error string `json:"error,omitempty"`
+	// Started and Stopped name the components that the reload started or restarted, and removed.
+	Started []string `json:"started,omitempty"`
+	Stopped []string `json:"stopped,omitempty"`
+	// Notes are further things that the operator should know.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// The subjects under which `master status` shows a reload that did not succeed.
+const (
+	refusedSubject = "the last reload was refused"
+	undoneSubject  = "a reload failed and was undone"
+)
+
+// Options connect a Reloader to its process.
+type Options struct {
+	Host components.Host
 	// Resolve reads the configuration again.
 	Resolve func() (*wiring.Spec, error)
-	// OnReload is told the outcome of each reload.
+	// OnReload is told whether each reload succeeded.
 	OnReload func(error)
 }
 
-// Run reloads for each request, until ctx ends.
-func (r Reloader) Run(ctx context.Context, requests <-chan os.Signal) error {
+// Reloader gives the supervisor its components: at the start, and on each reload.
+type Reloader struct {
+	state    *state.State
+	options  Options
+	inputs   *inputs
+	requests chan chan<- Result
+}
+
+// New returns a reloader that has not started anything.
+func New(s *state.State, options Options) *Reloader {
+	r := &Reloader{state: s, options: options, inputs: &inputs{}, requests: make(chan chan<- Result)}
+	r.options.Host.OnRead = r.inputs.record
+	return r
+}
+
+// Start starts the components of the process's first configuration.
+func (r *Reloader) Start() error {
+	_, err := r.state.Supervisor.Apply(r.state.Spec().Components.Supervised(r.options.Host))
+	return err
+}
+
+// Reload waits for its turn and for the reload's end. If ctx ends during the
+// reload, the reload still goes on to its end.
+func (r *Reloader) Reload(ctx context.Context) (Result, error) {
+	answer := make(chan Result, 1)
+	select {
+	case r.requests <- answer:
+	case <-ctx.Done():
+		return Result{}, ctx.Err()
+	}
+	select {
+	case result, ok := <-answer:
+		if !ok {
+			return Result{}, supervisor.ErrStopped
+		}
+		return result, nil
+	case <-ctx.Done():
+		return Result{}, ctx.Err()
+	}
+}
+
+// Run reloads for each signal and each call of Reload, one at a time, until ctx ends.
+func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) error {
 	for {
+		var answer chan<- Result = make(chan Result, 1)
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-requests:
+		case <-signals:
+		case answer = <-r.requests:
 		}
-		// A reload has a goroutine of its own, because checking a configuration runs
-		// plugins' code, which may panic or never return.
-		var err error
-		select {
-		case <-ctx.Done():
-			return nil
-		case err = <-exits.Go(func() error { return r.reload(ctx) }):
+		if result := r.reload(ctx); ctx.Err() == nil {
+			r.report(result)
+			answer <- result
 		}
-		if errors.Is(err, supervisor.ErrStopped) {
-			return nil
-		}
-		r.OnReload(err)
-		r.State.Problems.Set("the last reload was refused", err)
-		if err != nil {
-			r.State.Log.Error("Reload refused; nothing has changed", "err", err.Error())
-		} else {
-			r.State.Log.Info("Reloaded")
-		}
+		close(answer)
 	}
 }
 
-// reload applies the new configuration. It makes all checks before it changes anything.
-func (r Reloader) reload(ctx context.Context) error {
-	next, err := r.Resolve()
+func (r *Reloader) reload(ctx context.Context) Result {
+	// Resolve runs an embedding program's code, which may panic or never return.
+	next, err := exits.Call(ctx, "", checkTimeout, r.check)
 	if err != nil {
-		return err
+		return Result{Outcome: Refused, Error: err.Error()}
 	}
-	if changed := needRestart(r.State.Spec(), next); len(changed) > 0 {
-		return fmt.Errorf("a change of %s needs a restart of the process", strings.Join(changed, ", "))
-	}
-	if err := next.ApplyGlobals(); err != nil {
-		return err
-	}
-	if err := next.Components.Verify(ctx); err != nil {
-		return err
-	}
+	previous, before := r.state.Spec(), r.state.Statuses()
+	read := r.inputs.snapshot(before)
 	if err := claim.Provision(next); err != nil {
-		return err
+		// Provisioning may have reissued some certificates before it failed.
+		_ = claim.Provision(previous) // the first error is the one to report
+		return Result{Outcome: Refused, Error: err.Error()}
 	}
-	for _, notice := range next.Notices {
-		r.State.Log.Warn(notice)
+	started, err := r.apply(ctx, next, before)
+	if err != nil && ctx.Err() == nil {
+		return r.undo(ctx, err, previous, before, read)
 	}
-	r.State.SetSpec(next)
-	return r.State.Supervisor.Apply(next.Components.Supervised(r.Host))
+	_ = os.RemoveAll(copiesDir(next.Dir)) // leftover copies do no harm
+	stopped := slices.DeleteFunc(previous.Components.Names(), next.Runs)
+	return Result{Outcome: Applied, Started: started, Stopped: stopped, Notes: slices.Concat(next.Notices, notReady(r.state.Statuses()))}
 }
 
-// needRestart names the changed settings that only a restart of the process can apply.
-func needRestart(running, next *wiring.Spec) []string {
-	a, b := running.Config, next.Config
-	var changed []string
-	for setting, same := range map[string]bool{
-		"bindAddress":            a.BindAddress == b.BindAddress,
-		"securePort":             a.SecurePort == b.SecurePort,
-		"statusPort":             a.StatusPort == b.StatusPort,
-		"kubeconfig":             a.Kubeconfig == b.Kubeconfig,
-		"logging":                a.Logging == b.Logging,
-		"status":                 reflect.DeepEqual(a.Status, b.Status),
-		"supervisor":             a.Supervisor == b.Supervisor,
-		"whether etcd runs":      running.RunsEtcd() == next.RunsEtcd(),
-		"whether apiserver runs": running.RunsAPIServer() == next.RunsAPIServer(),
-	} {
-		if !same {
-			changed = append(changed, setting)
+// apply makes a provisioned spec the process's, and waits until it works as well
+// as the components did before.
+func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, before []supervisor.Status) (started []string, err error) {
+	supervised := spec.Components.Supervised(r.options.Host)
+	for i, c := range spec.Components {
+		supervised[i].Revision = c.Revision(ctx)
+	}
+	r.state.SetSpec(spec)
+	changed, err := r.state.Supervisor.Apply(supervised)
+	if err != nil || len(changed) == 0 {
+		return nil, err
+	}
+	for _, status := range changed {
+		started = append(started, status.Name)
+	}
+	return started, r.await(ctx, spec, newRollout(spec, before, changed))
+}
+
+// undo goes back to the previous settings, and to the files as the components had read them.
+func (r *Reloader) undo(ctx context.Context, cause error, previous *wiring.Spec, before []supervisor.Status, read map[string][]byte) Result {
+	result := Result{Outcome: Undone, Error: cause.Error()}
+	restored, notes, err := withFilesAsRead(previous, read)
+	if result.Notes = notes; err != nil {
+		restored = previous
+	}
+	// The components must go back even if the directory cannot be written.
+	err = errors.Join(err, claim.Provision(restored))
+	_, failure := r.apply(ctx, restored, before)
+	if err = errors.Join(err, failure); err != nil {
+		result.Notes = append(result.Notes, "The previous settings do not work either: "+err.Error())
+	}
+	return result
+}
+
+func notReady(statuses []supervisor.Status) (notes []string) {
+	for _, status := range statuses {
+		if !status.State.Ready() {
+			notes = append(notes, fmt.Sprintf("%s has its settings, but is in the state %s: %s", status.Name, status.State, cmp.Or(status.Detail, status.LastError)))
 		}
 	}
-	slices.Sort(changed)
-	return changed
+	return notes
 }
+
+// report tells the log, the status and the metrics of a result.
+func (r *Reloader) report(result Result) {
+	log, problems := r.state.Log, r.state.Problems
+	for _, note := range result.Notes {
+		log.Warn(note)
+	}
+	problems.Set(refusedSubject, nil)
+	var err error
+	switch result.Outcome {
+	case Applied:
+		problems.Set(undoneSubject, nil)
+		defer log.Info("Reloaded")
+	case Refused:
+		err = errors.New(result.Error)
+		problems.Set(refusedSubject, err)
+		defer log.Error("Reload refused; nothing has changed", "err", result.Error)
+	case Undone:
+		err = errors.New(strings.Join(append([]string{result.Error, UndoneAdvice}, result.Notes...), "\n"))
+		problems.Set(undoneSubject, err)
+		defer log.Error("Reload failed; the previous settings are in force again", "err", result.Error)
+	}
+	r.options.OnReload(err)
+}
+
+// UndoneAdvice tells the operator what is left to do after an undone reload.
+const UndoneAdvice = "The files still hold the new settings, which the next start would use. Correct them, and reload again."

@@ -67,7 +67,7 @@ func New(components func() []Component, further ...prometheus.Collector) *Metric
 			Name: "master_config_reloads_total", Help: "Reloads of the configuration.",
 		}, []string{"result"}),
 		lastReload: own.NewGauge(prometheus.GaugeOpts{
-			Name: "master_config_last_reload_successful", Help: "0 if the last reload was refused, and otherwise 1.",
+			Name: "master_config_last_reload_successful", Help: "0 if the last reload was refused or undone, and otherwise 1.",
 		}),
 	}
 	own.NewGauge(prometheus.GaugeOpts{

@@ -64,7 +64,7 @@ func containPanic(_ context.Context, value any) {
 	if who.component == "" || servesRequest(stack) {
 		return
 	}
-	who.Fail(&Fault{Message: fmt.Sprint(value), Stack: stack})
+	who.Fail(who.notePanic(fmt.Sprint(value), stack))
 	runtime.Goexit()
 }
 
@@ -82,7 +82,7 @@ func Go(fn func() error) <-chan error {
 		returned := false
 		defer func() {
 			if value := recover(); value != nil {
-				err = &Fault{Message: fmt.Sprint(value), Stack: string(debug.Stack())}
+				err = Current().notePanic(fmt.Sprint(value), string(debug.Stack()))
 			} else if !returned {
 				err = interrupted()
 			}

@@ -35,6 +35,8 @@ type Scope struct {
 
 	mu     sync.Mutex
 	errors []loggedError
+	panics []*Fault
+	closed bool
 }
 
 type loggedError struct{ goroutine, message string }
@@ -59,7 +61,10 @@ func (s *Scope) Go(fn func(context.Context) error) <-chan error {
 }
 
 // Close ends the scope.
-func (s *Scope) Close() { scopes.Delete(s.label) }
+func (s *Scope) Close() {
+	scopes.Delete(s.label)
+	s.reportLatePanics()
+}
 
 // Stacks describes the scope's live goroutines.
 func (s *Scope) Stacks() string {

@@ -16,8 +16,8 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-// plane is a control plane under measurement, with one data directory.
-type plane interface {
+// controlPlane is a control plane under measurement, with one data directory.
+type controlPlane interface {
 	// start returns as soon as every process has been launched.
 	start()
 	stop(syscall.Signal)
@@ -30,14 +30,14 @@ type plane interface {
 
 type side struct {
 	name string
-	// open prepares a plane whose `master start` would have these arguments.
-	open func(t *testing.T, m *harness.Master, args ...string) plane
+	// open prepares a control plane whose `master start` would have these arguments.
+	open func(t *testing.T, m *harness.Master, args ...string) controlPlane
 }
 
 var (
-	masterSide = side{"master", func(t *testing.T, m *harness.Master, args ...string) plane { return &ours{t, m, args} }}
-	stockSide  = side{"stock", func(t *testing.T, m *harness.Master, args ...string) plane { return newStock(t, m, false, args) }}
-	tunedSide  = side{"tuned", func(t *testing.T, m *harness.Master, args ...string) plane { return newStock(t, m, true, args) }}
+	masterSide = side{"master", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return &ours{t, m, args} }}
+	stockSide  = side{"stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, false, args) }}
+	tunedSide  = side{"tuned", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, true, args) }}
 )
 
 type ours struct {
@@ -65,7 +65,7 @@ func (o *ours) startCopy(component string) *harness.Process {
 type stock struct {
 	t *testing.T
 	m *harness.Master
-	// flags has an entry for each component, and local says which start with the plane.
+	// flags has an entry for each component, and local says which start with the control plane.
 	flags   map[string]config.Args
 	local   map[string]bool
 	etcd    []string

@@ -1,0 +1,50 @@
+package reload
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/master/master/internal/wiring"
+)
+
+// check reads the configuration again, and reports everything that refuses the
+// reload. It changes nothing.
+func (r *Reloader) check(ctx context.Context) (*wiring.Spec, error) {
+	next, err := r.options.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	if changed := needRestart(r.state.Spec(), next); len(changed) > 0 {
+		return nil, fmt.Errorf("a change of %s needs a restart of the process", strings.Join(changed, ", "))
+	}
+	if err := next.ApplyGlobals(); err != nil {
+		return nil, err
+	}
+	return next, next.Components.Verify(ctx)
+}
+
+// needRestart names the changed settings that only a restart of the process can apply.
+func needRestart(running, next *wiring.Spec) []string {
+	a, b := running.Config, next.Config
+	var changed []string
+	for setting, same := range map[string]bool{
+		"bindAddress":            a.BindAddress == b.BindAddress,
+		"securePort":             a.SecurePort == b.SecurePort,
+		"statusPort":             a.StatusPort == b.StatusPort,
+		"kubeconfig":             a.Kubeconfig == b.Kubeconfig,
+		"logging":                a.Logging == b.Logging,
+		"status":                 reflect.DeepEqual(a.Status, b.Status),
+		"supervisor":             a.Supervisor == b.Supervisor,
+		"whether etcd runs":      running.RunsEtcd() == next.RunsEtcd(),
+		"whether apiserver runs": running.RunsAPIServer() == next.RunsAPIServer(),
+	} {
+		if !same {
+			changed = append(changed, setting)
+		}
+	}
+	slices.Sort(changed)
+	return changed
+}
