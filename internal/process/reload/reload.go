@@ -20,6 +20,7 @@ import (
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/state"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/internal/wiring"
 )
@@ -107,7 +108,7 @@ func (r *Reloader) Reload(ctx context.Context) (Result, error) {
 
 // Run reloads for each signal and each call of Reload, one at a time, until ctx ends.
 func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) error {
-	for {
+	for number := 1; ; number++ {
 		var answer chan<- Result = make(chan Result, 1)
 		select {
 		case <-ctx.Done():
@@ -116,7 +117,7 @@ func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) error {
 		case answer = <-r.requests:
 		}
 		if result := r.reload(ctx); ctx.Err() == nil {
-			r.report(result)
+			r.report(number, result)
 			answer <- result
 		}
 		close(answer)
@@ -188,28 +189,29 @@ func notReady(statuses []supervisor.Status) (notes []string) {
 	return notes
 }
 
-// report tells the log, the status and the metrics of a result.
-func (r *Reloader) report(result Result) {
-	log, problems := r.state.Log, r.state.Problems
+// report shows a result in the metrics, the status and the log. The log comes last,
+// so that whoever waits for its line finds the other two up to date.
+func (r *Reloader) report(number int, result Result) {
+	log, problems := r.state.Log.With(logging.ReloadKey, number), r.state.Problems
 	for _, note := range result.Notes {
 		log.Warn(note)
 	}
 	problems.Set(refusedSubject, nil)
-	var err error
+	failure := errors.New(result.Error)
 	switch result.Outcome {
 	case Applied:
+		r.options.OnReload(nil)
 		problems.Set(undoneSubject, nil)
-		defer log.Info("Reloaded")
+		log.Info("Reloaded")
 	case Refused:
-		err = errors.New(result.Error)
-		problems.Set(refusedSubject, err)
-		defer log.Error("Reload refused; nothing has changed", "err", result.Error)
+		r.options.OnReload(failure)
+		problems.Set(refusedSubject, failure)
+		log.Error("Reload refused; nothing has changed", "err", result.Error)
 	case Undone:
-		err = errors.New(strings.Join(append([]string{result.Error, UndoneAdvice}, result.Notes...), "\n"))
-		problems.Set(undoneSubject, err)
-		defer log.Error("Reload failed; the previous settings are in force again", "err", result.Error)
+		r.options.OnReload(failure)
+		problems.Set(undoneSubject, errors.New(strings.Join(append([]string{result.Error, UndoneAdvice}, result.Notes...), "\n")))
+		log.Error("Reload failed; the previous settings are in force again", "err", result.Error)
 	}
-	r.options.OnReload(err)
 }
 
 // UndoneAdvice tells the operator what is left to do after an undone reload.

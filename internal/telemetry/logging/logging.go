@@ -22,6 +22,10 @@ import (
 // ComponentKey is the attribute that names a line's component.
 const ComponentKey = "component"
 
+// ReloadKey is the attribute that numbers a reload. Each reload is a request of the
+// operator's, so its outcome is never left out as a repeat of the last one.
+const ReloadKey = "reload"
+
 // Log is the process's log.
 type Log struct {
 	verbosity int
@@ -89,7 +93,7 @@ func (h *operatorHandler) Handle(_ context.Context, record slog.Record) error {
 	var identity strings.Builder
 	identity.WriteString(record.Message)
 	for _, attr := range attrs {
-		if attr.Key == ComponentKey || attr.Key == "err" {
+		if attr.Key == ComponentKey || attr.Key == ReloadKey || attr.Key == "err" {
 			identity.WriteString(attr.String())
 		}
 	}
