@@ -41,8 +41,9 @@ func (s share) overlaps(other share) bool {
 }
 
 // assignment is how processes with different configurations agree on who runs a
-// controller. Only the main Lease's holder writes the assignment, and a group follows it
-// regardless of the group's own configuration.
+// controller. The main Lease's holder writes the assignment, and a group follows it
+// regardless of the group's own configuration. A stock controller manager writes none,
+// so a group that runs beside one adds itself, for the next master to find.
 //
 // A controller moves in three steps. First, its share goes from Groups to Draining,
 // which makes the group stop. Next, the leader briefly acquires the share's Lease, which
@@ -90,6 +91,22 @@ func (a assignment) toward(wanted map[string]share) assignment {
 			next.Groups = append(next.Groups, group)
 		}
 	}
+	return next
+}
+
+// with returns the assignment in which group runs. The caller must hold the group's Lease,
+// which proves that every earlier share of that Lease has stopped.
+func (a assignment) with(group share) assignment {
+	sameLease := func(old share) bool { return old.lease() == group.lease() }
+	next := assignment{Draining: slices.DeleteFunc(slices.Clone(a.Draining), sameLease)}
+	for _, old := range a.Groups {
+		if !old.overlaps(group) {
+			next.Groups = append(next.Groups, old)
+		} else if !sameLease(old) {
+			next.Draining = append(next.Draining, old)
+		}
+	}
+	next.Groups = append(next.Groups, group)
 	return next
 }
 

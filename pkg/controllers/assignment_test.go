@@ -55,3 +55,15 @@ func TestNoControllerIsEverAssignedTwice(t *testing.T) {
 		}
 	}
 }
+
+func TestGroupThatRanBesideStockIsDrained(t *testing.T) {
+	own := newShare("", "own", sets.New("a", "b"))
+	earlier, rival, apart := newShare("", "own", sets.New("d")), newShare("", "rival", sets.New("b")), newShare("", "apart", sets.New("c"))
+	found := assignment{Groups: []share{rival, apart}, Draining: []share{earlier}}.with(own)
+	if !slices.EqualFunc(found.Groups, []share{apart, own}, share.equal) || !slices.EqualFunc(found.Draining, []share{rival}, share.equal) {
+		t.Errorf("the group left the assignment as %+v", found)
+	}
+	if free := found.toward(nil).withoutDraining([]string{"a", "d"}); !slices.Equal(free, []string{"d"}) {
+		t.Errorf("a master without groups may run %v at once", free)
+	}
+}

@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"github.com/master/master/internal/components/builtin"
@@ -39,7 +41,7 @@ func (f follower) describe(origin string) config.Args {
 
 // assigned returns the controllers that the group may run, or the reason why it may run none.
 func (f follower) assigned(main *coordinationv1.Lease) (controllers []string, whyNone string) {
-	if holder := ptr.Deref(main.Spec.HolderIdentity, ""); holder != "" && !election.IsMasters(holder) {
+	if holder := stockHolder(main); holder != "" {
 		if f.disabledInStock {
 			return f.own.Controllers, ""
 		}
@@ -52,6 +54,38 @@ func (f follower) assigned(main *coordinationv1.Lease) (controllers []string, wh
 		}
 	}
 	return nil, fmt.Sprintf("the holder of %s has not assigned it any controllers; that process's configuration must have this group too", f.main.lease())
+}
+
+// stockHolder returns the holder of a Lease if that is a stock program, and otherwise "".
+func stockHolder(lease *coordinationv1.Lease) string {
+	if holder := ptr.Deref(lease.Spec.HolderIdentity, ""); !election.IsMasters(holder) {
+		return holder
+	}
+	return ""
+}
+
+// confirm checks that the group may still run controllers, now that it holds its Lease.
+// Beside a stock controller manager, it also adds the group to the assignment. That update
+// conflicts with a master's acquisition of the main Lease, so either the master finds the
+// group, or the group finds the master.
+func (f follower) confirm(ctx context.Context, leases coordinationclient.LeaseInterface, controllers []string) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		// This read bypasses the cache, because it must be ordered after the Lease was acquired.
+		main, err := leases.Get(ctx, f.main.Lease, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if now, whyNone := f.assigned(main); whyNone != "" || !slices.Equal(now, controllers) {
+			return errReassigned
+		}
+		if stockHolder(main) == "" || !readAssignment(main).with(f.own).writeTo(main) {
+			return nil
+		}
+		if _, err := leases.Update(ctx, main, metav1.UpdateOptions{}); err != nil {
+			return fmt.Errorf("recording the group on the Lease %s: %w", f.main.lease(), err)
+		}
+		return nil
+	})
 }
 
 func (f follower) run(ctx context.Context, attempt builtin.Attempt, set controllerSet) error {
@@ -80,12 +114,8 @@ func (f follower) run(ctx context.Context, attempt builtin.Attempt, set controll
 			return !slices.Equal(now, controllers)
 		}
 		work := func(ctx context.Context, ready func()) error {
-			// This read bypasses the cache, because it must be ordered after the Lease was acquired.
-			lease, err := client.CoordinationV1().Leases(f.main.Namespace).Get(ctx, f.main.Lease, metav1.GetOptions{})
-			if err != nil {
+			if err := f.confirm(ctx, client.CoordinationV1().Leases(f.main.Namespace), controllers); err != nil {
 				return err
-			} else if changed(lease) {
-				return errReassigned
 			}
 			// The leader may be a different program, with controllers that this one lacks.
 			if unknown := sets.New(controllers...).Delete(set.registry.names()...); unknown.Len() > 0 {
