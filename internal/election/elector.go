@@ -63,15 +63,19 @@ type Elector struct {
 
 // Lead waits for the Lease and runs work until ctx ends, work returns or the
 // Lease is lost. Then it closes the fence, waits for work and its last writes,
-// and releases the Lease. It returns what ended the term.
+// and releases the Lease unless a write may still be applied. It returns what
+// ended the term.
 func (e *Elector) Lead(ctx context.Context, work func(context.Context) error) error {
-	holder, retire := e.Process.newHolder()
-	defer retire()
+	holder := e.Process.newHolder(e.Fence)
 	defer e.Fence.close()
 
 	if !e.Config.LeaderElect {
 		e.Fence.open(Stamp{Holder: holder}, time.Time{})
 		defer context.AfterFunc(ctx, e.Fence.close)()
+		defer func() {
+			e.Fence.close()
+			e.Fence.cancelWritesAfter(answerGrace)
+		}()
 		return cmp.Or(work(ctx), context.Cause(ctx), ErrWorkReturned)
 	}
 
@@ -90,14 +94,16 @@ func (e *Elector) Lead(ctx context.Context, work func(context.Context) error) er
 		endTerm(cmp.Or(err, ErrWorkReturned))
 		return nil
 	})
-	endTerm(t.renewUntilLost(termCtx))
+	// The cause cannot tell whether this Lease was lost, because work may have lost another.
+	lost := t.renewUntilLost(termCtx)
+	endTerm(lost)
 	e.Fence.close()
-	retire()
+	e.Fence.cancelWritesAfter(t.answerTimeout(lost != nil))
 	cause := context.Cause(termCtx)
 	cancelWork(cause)
 
 	<-worked
-	if !errors.Is(cause, ErrLeaseLost) && e.Fence.drain() {
+	if lost == nil && e.Fence.drain() {
 		t.release(ctx)
 	}
 	return cause

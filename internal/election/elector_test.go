@@ -199,6 +199,7 @@ func TestReleaseNeedsAnAnswerToEveryWrite(t *testing.T) {
 			if <-leader.ended; (s.holder() == "") != wantReleased {
 				t.Errorf("with an answer after %s, the holder is %q", delay, s.holder())
 			}
+			time.Sleep(leaseDuration) // for the write to end
 		})
 	}
 }

@@ -3,21 +3,22 @@ package election
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"sync"
 	"time"
-
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
 // ErrFenced is the error for a write made outside a term.
 var ErrFenced = errors.New("write refused: this component does not hold its Lease")
 
-// answerGrace is how long a write continues after its caller cancels it. Closing the
-// connection would not stop the server from applying the write, so only a response shows
-// that the Lease is safe to release.
-const answerGrace = time.Second
+const (
+	// answerGrace is how long a cancelled caller, or a term that is ending, waits for the
+	// response to a write. Only a response shows that the write cannot be applied later.
+	answerGrace = time.Second
+	// requestTimeout is the API server's default limit on a request, and so bounds the time
+	// in which a write with an unknown outcome may still be applied.
+	requestTimeout = time.Minute
+)
 
 // Fence lets a component's clients write during one term, and never before or
 // after. The zero value is ready for use.
@@ -25,14 +26,26 @@ type Fence struct {
 	// OnRefuse, if set, is called for each refused write.
 	OnRefuse func()
 
-	inFlight sync.WaitGroup
-
 	mu    sync.Mutex
 	stamp string
 	// deadline is zero with election off. It carries a monotonic reading.
-	deadline   time.Time
-	closed     bool
-	unanswered bool
+	deadline time.Time
+	closed   bool
+
+	// inFlight holds the writes that await a response.
+	inFlight map[*write]struct{}
+	// drained, if set, is closed when the last write in flight ends.
+	drained chan struct{}
+	// doubtfulUntil is when the last write with an unknown outcome can no longer be applied.
+	doubtfulUntil time.Time
+}
+
+// write is a request that the fence has admitted.
+type write struct {
+	stamp  string
+	cancel context.CancelFunc
+	// timeout is set once the term has ended. The fence's mu guards it.
+	timeout *time.Timer
 }
 
 // Wrap is a rest.Config's WrapTransport.
@@ -41,7 +54,7 @@ func (f *Fence) Wrap(next http.RoundTripper) http.RoundTripper { return &fencedT
 func (f *Fence) open(stamp Stamp, deadline time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.stamp, f.deadline = stamp.String(), deadline
+	f.stamp, f.deadline, f.inFlight = stamp.String(), deadline, map[*write]struct{}{}
 }
 
 // extend moves the deadline, unless it has passed: a term never resumes.
@@ -68,86 +81,73 @@ func (f *Fence) isOpen() bool {
 	return f.stamp != "" && !f.closed && (f.deadline.IsZero() || time.Now().Before(f.deadline))
 }
 
-// drain waits for the writes admitted before close, and reports whether the
-// server answered them all.
-func (f *Fence) drain() bool {
-	f.inFlight.Wait()
+// inTerm is isOpen for a caller that does not hold mu.
+func (f *Fence) inTerm() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return !f.unanswered
+	return f.isOpen()
 }
 
-func (f *Fence) admit() (stamp string, ok bool) {
+// settled reports whether the fence has closed, and none of its writes can still be applied.
+func (f *Fence) settled() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.closed && len(f.inFlight) == 0 && !time.Now().Before(f.doubtfulUntil)
+}
+
+// drain waits up to answerGrace for the writes in flight, and reports whether the fence has settled.
+func (f *Fence) drain() bool {
+	drained := make(chan struct{})
+	f.mu.Lock()
+	waiting := len(f.inFlight) > 0
+	f.drained = drained
+	f.mu.Unlock()
+	if waiting {
+		select {
+		case <-drained:
+		case <-time.After(answerGrace):
+		}
+	}
+	return f.settled()
+}
+
+// cancelWritesAfter cancels the writes of a closed fence that are still in flight after delay.
+func (f *Fence) cancelWritesAfter(delay time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for w := range f.inFlight {
+		w.timeout = time.AfterFunc(delay, w.cancel)
+	}
+}
+
+// admit returns nil outside the term. Otherwise the caller must call finish.
+func (f *Fence) admit(cancel context.CancelFunc) *write {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.isOpen() {
-		return "", false
+		return nil
 	}
-	f.inFlight.Add(1)
-	return f.stamp, true
+	w := &write{stamp: f.stamp, cancel: cancel}
+	f.inFlight[w] = struct{}{}
+	return w
 }
 
-func (f *Fence) finish(answered bool) {
+func (f *Fence) finish(w *write, doubtful bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.unanswered = f.unanswered || f.closed && !answered
-	f.inFlight.Done()
+	if w.timeout != nil {
+		w.timeout.Stop()
+	}
+	if doubtful {
+		f.doubtfulUntil = time.Now().Add(requestTimeout)
+	}
+	if delete(f.inFlight, w); len(f.inFlight) == 0 && f.drained != nil {
+		close(f.drained)
+		f.drained = nil
+	}
 }
 
 // IsWrite reports whether a request with this method can change anything.
 func IsWrite(method string) bool {
 	return method != http.MethodGet && method != http.MethodHead && method != http.MethodOptions
-}
-
-type fencedTransport struct {
-	fence *Fence
-	next  http.RoundTripper
-}
-
-func (t *fencedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	if !IsWrite(request.Method) {
-		return t.next.RoundTrip(request)
-	}
-	stamp, ok := t.fence.admit()
-	if !ok {
-		if request.Body != nil {
-			request.Body.Close()
-		}
-		if t.fence.OnRefuse != nil {
-			t.fence.OnRefuse()
-		}
-		return nil, ErrFenced
-	}
-
-	ctx, cancel := context.WithCancel(context.WithoutCancel(request.Context()))
-	stopGrace := context.AfterFunc(request.Context(), func() { time.AfterFunc(answerGrace, cancel) })
-	release := func() {
-		stopGrace()
-		cancel()
-	}
-	stamped := request.WithContext(ctx)
-	stamped.Header = utilnet.CloneHeader(request.Header)
-	stamped.Header.Set("User-Agent", request.UserAgent()+" "+stamp)
-
-	response, err := t.next.RoundTrip(stamped)
-	t.fence.finish(err == nil)
-	if err != nil {
-		release()
-		return nil, err
-	}
-	response.Body = &releasingBody{response.Body, release}
-	return response, nil
-}
-
-// WrappedRoundTripper lets client-go reach the transport beneath.
-func (t *fencedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-type releasingBody struct {
-	io.ReadCloser
-	release func()
-}
-
-func (b *releasingBody) Close() error {
-	defer b.release()
-	return b.ReadCloser.Close()
 }

@@ -1,6 +1,7 @@
 package election
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -23,8 +24,9 @@ type Process struct {
 	id   string
 	dead []string
 
-	mu   sync.Mutex
-	live map[string]bool
+	mu sync.Mutex
+	// fences has the fence of every holder that may still write, and of some that no longer can.
+	fences map[string]*Fence
 }
 
 // NewProcessID returns the ID for a new process.
@@ -46,33 +48,32 @@ func uuidOf(holder string) string { return holder[strings.LastIndex(holder, "_")
 // NewProcess returns the process with the given ID. dead lists the IDs of processes that
 // are proven unable to write. Their Leases can be acquired without waiting for expiry.
 func NewProcess(id string, dead []string) *Process {
-	return &Process{id: id, dead: dead, live: map[string]bool{}}
+	return &Process{id: id, dead: dead, fences: map[string]*Fence{}}
 }
 
-// newHolder returns a new identity, and a function to call once the term's fence is
-// permanently closed.
-func (p *Process) newHolder() (holder string, retire func()) {
+// newHolder returns a new identity, for the term that writes through fence.
+func (p *Process) newHolder(fence *Fence) string {
 	hostname, err := os.Hostname()
 	if err != nil {
 		hostname = "unknown"
 	}
-	holder = hostname + "_" + p.id + uuid.NewString()[processIDLength:]
+	holder := hostname + "_" + p.id + uuid.NewString()[processIDLength:]
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.live[holder] = true
-	return holder, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.live, holder)
-	}
+	maps.DeleteFunc(p.fences, func(_ string, old *Fence) bool { return old.settled() })
+	p.fences[holder] = fence
+	return holder
 }
 
-// cannotWrite reports whether holder is an ended term of this process, or any term of a
-// dead process.
+// cannotWrite reports whether holder is a term of this process whose fence has settled, or
+// any term of a dead process.
 func (p *Process) cannotWrite(holder string) bool {
 	id := uuidOf(holder)
 	id = id[:min(len(id), processIDLength)]
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return id == p.id && !p.live[holder] || slices.Contains(p.dead, id)
+	if fence, ok := p.fences[holder]; ok {
+		return fence.settled()
+	}
+	return id == p.id || slices.Contains(p.dead, id)
 }

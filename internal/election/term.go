@@ -58,6 +58,18 @@ func (t *term) renewUntilLost(ctx context.Context) error {
 	return nil
 }
 
+// answerTimeout is how long the writes of a term that has just ended may wait for their
+// responses. Cancelling a write leaves its outcome unknown, but usually stops it, so that
+// happens shortly before another candidate can acquire the Lease.
+func (t *term) answerTimeout(lost bool) time.Duration {
+	untilDeadline := time.Until(t.deadline)
+	if lost && untilDeadline > 0 {
+		return 0 // the Lease was taken or deleted
+	}
+	margin := t.Config.LeaseDuration.Duration - t.Config.RenewDeadline.Duration
+	return min(untilDeadline+margin/2, requestTimeout)
+}
+
 // release frees the Lease in the form that client-go's elector does.
 func (t *term) release(ctx context.Context) {
 	err := t.write(context.WithoutCancel(ctx), releaseTimeout, func(spec *coordinationv1.LeaseSpec) {

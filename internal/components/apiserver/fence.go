@@ -2,10 +2,10 @@ package apiserver
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,19 +22,63 @@ import (
 	"github.com/master/master/internal/election"
 )
 
-// termFence refuses writes that are stamped with a superseded term. The client-side
-// fence cannot stop a request that has already been sent.
-type termFence struct{ leases cache.SharedIndexInformer }
+// termFence refuses writes that are stamped with a superseded term, and cancels those that
+// it has already admitted. The client-side fence cannot stop a request that has been sent.
+type termFence struct {
+	leases cache.SharedIndexInformer
+
+	mu       sync.Mutex
+	admitted map[*stampedWrite]struct{}
+}
+
+type stampedWrite struct {
+	stamps []election.Stamp
+	cancel context.CancelFunc
+}
 
 func newTermFence(self kubernetes.Interface) *termFence {
-	return &termFence{coordinationinformers.NewFilteredLeaseInformer(self, metav1.NamespaceAll, 0, nil, func(list *metav1.ListOptions) {
+	leases := coordinationinformers.NewFilteredLeaseInformer(self, metav1.NamespaceAll, 0, nil, func(list *metav1.ListOptions) {
 		list.FieldSelector = fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease).String()
-	})}
+	})
+	return &termFence{leases: leases, admitted: map[*stampedWrite]struct{}{}}
 }
 
 func (f *termFence) run(ctx context.Context) error {
+	if _, err := f.leases.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { f.cancelSuperseded() },
+		UpdateFunc: func(_, _ any) { f.cancelSuperseded() },
+	}); err != nil {
+		return err
+	}
 	f.leases.RunWithContext(ctx)
 	return nil
+}
+
+// cancelSuperseded has the same effect on a write as its client hanging up: a call to a
+// webhook ends, and nothing more is sent to etcd.
+func (f *termFence) cancelSuperseded() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for write := range f.admitted {
+		if f.check(write.stamps) != nil {
+			write.cancel()
+		}
+	}
+}
+
+// track returns a context that ends when one of the terms is superseded, or done is called.
+func (f *termFence) track(ctx context.Context, stamps []election.Stamp) (tracked context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	write := &stampedWrite{stamps, cancel}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.admitted[write] = struct{}{}
+	return ctx, func() {
+		cancel()
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.admitted, write)
+	}
 }
 
 // install puts the fence innermost in the handler chain, so that the check follows any
@@ -43,23 +87,24 @@ func (f *termFence) install(cfg *server.Config) {
 	outer := cfg.BuildHandlerChainFunc
 	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
 		return outer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if err := f.admit(request); err != nil {
+			stamps := election.ParseStamps(request.UserAgent())
+			if !election.IsWrite(request.Method) || len(stamps) == 0 {
+				api.ServeHTTP(w, request)
+				return
+			}
+			// Tracking begins before the check, so that no change of holder falls between the two.
+			ctx, done := f.track(request.Context(), stamps)
+			defer done()
+			if err := f.admit(request, stamps); err != nil {
 				responsewriters.ErrorNegotiated(err, cfg.Serializer, schema.GroupVersion{Version: "v1"}, w, request)
 				return
 			}
-			api.ServeHTTP(w, request)
+			api.ServeHTTP(w, request.WithContext(ctx))
 		}), cfg)
 	}
 }
 
-func (f *termFence) admit(request *http.Request) error {
-	if !election.IsWrite(request.Method) {
-		return nil
-	}
-	stamps := election.ParseStamps(request.UserAgent())
-	if len(stamps) == 0 {
-		return nil
-	}
+func (f *termFence) admit(request *http.Request, stamps []election.Stamp) error {
 	select {
 	case <-f.leases.HasSyncedChecker().Done():
 	case <-request.Context().Done():
@@ -81,7 +126,7 @@ func (f *termFence) check(stamps []election.Stamp) error {
 	return nil
 }
 
-// recheckedBody calls check at EOF, and fails the read if check fails.
+// recheckedBody calls check when the body ends or breaks off, and fails the read if check fails.
 type recheckedBody struct {
 	io.ReadCloser
 	check func() error
@@ -89,7 +134,7 @@ type recheckedBody struct {
 
 func (b *recheckedBody) Read(buffer []byte) (int, error) {
 	n, err := b.ReadCloser.Read(buffer)
-	if errors.Is(err, io.EOF) {
+	if err != nil {
 		if refusal := b.check(); refusal != nil {
 			return 0, refusal
 		}

@@ -27,6 +27,8 @@ type fencedServer struct {
 	fence   *termFence
 	leases  *watch.FakeWatcher
 	handler http.Handler
+	// inAdmission, if set, runs after the body has been read.
+	inAdmission func(context.Context) error
 	// written is set once a request has passed the fence with its whole body.
 	written bool
 }
@@ -45,6 +47,10 @@ func newFencedServer() *fencedServer {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
+		}
+		if s.inAdmission != nil && s.inAdmission(request.Context()) != nil {
+			w.WriteHeader(http.StatusGatewayTimeout)
+			return
 		}
 		s.written = true
 	}), cfg)
@@ -186,4 +192,27 @@ func TestFenceBeforeItHasReadTheLeases(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestFenceCancelsAnAdmittedWriteWhenItsTermIsSuperseded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newFencedServer()
+		s.start(t)
+		s.observe("main", "old", "50")
+		s.inAdmission = func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		status := s.send(t.Context(), http.MethodPut, stamp("main", "old", "50"), http.NoBody)
+		s.observe("main", "old", "51")
+		s.observe("second", "new", "52")
+		if len(status) > 0 {
+			t.Fatal("the write was cancelled during its term")
+		}
+		s.observe("main", "new", "53")
+		s.expect(t, status, http.StatusGatewayTimeout)
+		if len(s.fence.admitted) > 0 {
+			t.Error("the fence still tracks the write")
+		}
+	})
 }
