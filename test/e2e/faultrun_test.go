@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 	"testing"
+	"time"
 
+	"k8s.io/client-go/kubernetes"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/master/master/internal/supervisor"
@@ -32,27 +34,6 @@ func startRival(t *testing.T, api *harness.Master, settings string, components .
 	return r
 }
 
-// Each of rivalFaults disrupts a leader, and returns a function that restores it.
-var rivalFaults = []struct {
-	name   string
-	strike func(*rival) (mend func())
-}{
-	{"paused", func(r *rival) func() {
-		r.Signal(syscall.SIGSTOP)
-		return func() { r.Signal(syscall.SIGCONT) }
-	}},
-	{"delayed", func(r *rival) func() { r.network.Stall(); return r.network.Restore }},
-	{"cut off", func(r *rival) func() { r.network.Cut(); return r.network.Restore }},
-	{"killed", func(r *rival) func() {
-		r.Kill()
-		return func() { r.Start(r.args...) }
-	}},
-	{"stopped", func(r *rival) func() {
-		r.Stop()
-		return func() { r.Start(r.args...) }
-	}},
-}
-
 func awaitLeader(t *testing.T, rivals []*rival, component string) (leader *rival) {
 	t.Helper()
 	harness.Eventually(t, "a leader of "+component, func() error {
@@ -65,37 +46,62 @@ func awaitLeader(t *testing.T, rivals []*rival, component string) (leader *rival
 	return leader
 }
 
-// runFaults strikes the leader of some component with every fault in each round.
-func runFaults(t *testing.T, seed uint64, rounds int) {
+// faultRun is a cluster under load, for faults to strike.
+type faultRun struct {
+	t      *testing.T
+	random *rand.Rand
+	// number counts the faults from 1.
+	number int
+
+	// api runs etcd, the API server and the nodes. The rivals compete for the contested components.
+	api           *harness.Master
+	client        kubernetes.Interface
+	rivals        []*rival
+	leaseDuration time.Duration
+	load          *harness.Load
+	webhook       *harness.SlowWebhook
+}
+
+// runFaults injects count faults, going through all of them in a new order each time.
+// Whatever the faults, no process may end by itself, no acknowledged write may be lost, and no
+// two terms may overlap.
+func runFaults(t *testing.T, seed uint64, count int, leaseDuration time.Duration) {
 	t.Log("seed", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
-	api := harness.New(t)
-	api.StartReady(append(api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "3")...)
-	var rivals []*rival
+	r := &faultRun{t: t, random: rand.New(rand.NewPCG(seed, 0)), api: harness.New(t), leaseDuration: leaseDuration}
+	r.api.StartReady(append(r.api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "2")...)
+	r.client = r.api.Client()
+	retryPeriod := min(leaseDuration/4, 500*time.Millisecond)
+	settings := fmt.Sprintf("leaderElection: {leaseDuration: %s, renewDeadline: %s, retryPeriod: %s}", leaseDuration, leaseDuration*4/5, retryPeriod)
 	for range 3 {
-		rivals = append(rivals, startRival(t, api, "leaderElection: {leaseDuration: 5s, renewDeadline: 4s, retryPeriod: 500ms}", contested...))
+		r.rivals = append(r.rivals, startRival(t, r.api, settings, contested...))
 	}
-	load := harness.StartLoad(t, api.Client())
-	for range rounds {
-		for _, i := range random.Perm(len(rivalFaults)) {
-			fault, component := rivalFaults[i], contested[random.IntN(len(contested))]
-			load.AwaitProgress()
-			victim := awaitLeader(t, rivals, component)
-			t.Logf("the leader of %s is %s", component, fault.name)
-			mend := fault.strike(victim)
-			awaitLeader(t, slices.DeleteFunc(slices.Clone(rivals), func(r *rival) bool { return r == victim }), component)
-			load.AwaitProgress()
-			mend()
-			victim.Await(component, "to stand by", func(status supervisor.Status) bool { return status.State == supervisor.Standby })
+	r.webhook = harness.StartSlowWebhook(t, r.client)
+	r.load = harness.StartLightLoad(t, r.client)
+	r.load.AwaitProgress()
+
+	var order []int
+	for r.number = 1; r.number <= count && !t.Failed(); r.number++ {
+		if len(order) == 0 {
+			order = r.random.Perm(len(faults))
+		}
+		next, began := faults[order[0]], time.Now()
+		order = order[1:]
+		t.Logf("fault %d: %s", r.number, next.name)
+		next.strike(r)
+		t.Logf("fault %d took %s", r.number, time.Since(began).Round(time.Millisecond))
+		r.api.RequireAlive()
+		for _, rival := range r.rivals {
+			rival.RequireAlive()
 		}
 	}
-	harness.Must(t, load.Finish())
-	api.RequireNoDuels()
+	r.load.AwaitProgress()
+	harness.Must(t, r.load.Finish())
+	r.api.RequireNoDuels()
 }
 
 func TestFaultRun(t *testing.T) {
 	t.Parallel()
-	runFaults(t, 1, 1)
+	runFaults(t, 1, len(faults), 5*time.Second)
 }
 
 func TestTheCheckerFindsDuelsWhenElectionIsOff(t *testing.T) {

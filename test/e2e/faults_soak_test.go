@@ -6,13 +6,15 @@ import (
 	"flag"
 	"math/rand/v2"
 	"testing"
+	"time"
 )
 
 var (
-	faultSeed   = flag.Uint64("fault-seed", rand.Uint64(), "the seed of TestSoakFaultRun, to repeat a failure")
-	faultRounds = flag.Int("fault-rounds", 20, "how often TestSoakFaultRun goes through its faults")
+	faultSeed  = flag.Uint64("fault-seed", rand.Uint64(), "the seed of TestSoakFaultRun, to repeat a failure")
+	faultCount = flag.Int("faults", 100, "how many faults TestSoakFaultRun injects")
+	faultLease = flag.Duration("fault-lease", 2*time.Second, "the lease duration in TestSoakFaultRun, which most faults wait out")
 )
 
-func TestSoakFaultRun(t *testing.T) { runFaults(t, *faultSeed, *faultRounds) }
+func TestSoakFaultRun(t *testing.T) { runFaults(t, *faultSeed, *faultCount, *faultLease) }
 
 func TestSoakRestartsLeakNothing(t *testing.T) { checkRestartsLeakNothing(t, 50) }

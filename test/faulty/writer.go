@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +20,7 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
-const writeInterval = 50 * time.Millisecond
+const writeInterval = 100 * time.Millisecond
 
 // writer changes a ConfigMap for as long as it leads.
 var writer = component.Component{
@@ -39,6 +40,8 @@ func run(ctx context.Context, attempt component.Attempt) error {
 		return err
 	}
 	return attempt.Lead(ctx, func(ctx context.Context, ready func()) error {
+		var creating sync.WaitGroup
+		defer creating.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		ready()
@@ -47,6 +50,13 @@ func run(ctx context.Context, attempt component.Attempt) error {
 		go wait.UntilWithContext(ctx, func(context.Context) { _ = strike("worker") }, writeInterval)
 		for ; ctx.Err() == nil; time.Sleep(writeInterval) {
 			_ = write(ctx) // the next one follows at once
+			if name := requested("slow-write"); name != "" {
+				// A test's webhook holds up the ConfigMaps with this label, and the test checks the outcome.
+				slow := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"slow": "true"}}}
+				creating.Go(func() {
+					_, _ = client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(ctx, slow, metav1.CreateOptions{})
+				})
+			}
 			if requested("return") != "" {
 				return nil
 			}

@@ -26,6 +26,12 @@ type Write struct {
 // Accepted reports whether the API server carried the write out.
 func (w Write) Accepted() bool { return w.Code < http.StatusMultipleChoices }
 
+// mayHaveLanded also covers a write that the API server gave up on, which etcd may have
+// applied all the same. The log shows only the error for such a write.
+func (w Write) mayHaveLanded() bool {
+	return w.Accepted() || w.Code == http.StatusGatewayTimeout || w.Code == http.StatusInternalServerError
+}
+
 // AuditArgs are the arguments of `master start` that make AuditedWrites work.
 func (m *Master) AuditArgs() []string {
 	policy := m.Write("audit-policy.yaml", `

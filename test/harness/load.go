@@ -14,17 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
 )
 
-const (
-	loadLabel    = "load"
-	loadInterval = 300 * time.Millisecond
-	// maxLoad fits on two simulated nodes.
-	maxLoad = 150
-)
+const loadLabel = "load"
 
 // Load keeps creating ReplicaSets and Jobs of one pod each, which gives the
 // controllers and the scheduler constant work, and remembers what the API server
@@ -33,6 +27,10 @@ type Load struct {
 	t      testing.TB
 	client kubernetes.Interface
 	stop   func()
+	// size is how many workloads exist at a time.
+	size int
+	// hurry takes requests for a step ahead of time.
+	hurry chan struct{}
 
 	mu           sync.Mutex
 	next         int
@@ -40,12 +38,30 @@ type Load struct {
 	lost, failed []error
 }
 
-// StartLoad runs until Finish, or the end of the test.
+// StartLoad runs until Finish, or the end of the test. Its pods fit on two simulated nodes.
 func StartLoad(t testing.TB, client kubernetes.Interface) *Load {
+	return startLoad(t, client, 300*time.Millisecond, 150)
+}
+
+// StartLightLoad is StartLoad at a fraction of the CPU, for tests that restart components often.
+func StartLightLoad(t testing.TB, client kubernetes.Interface) *Load {
+	return startLoad(t, client, time.Second, 12)
+}
+
+func startLoad(t testing.TB, client kubernetes.Interface, interval time.Duration, size int) *Load {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	l := &Load{t: t, client: client, stop: func() { cancel(); running.Wait() }}
-	running.Go(func() { wait.UntilWithContext(ctx, l.step, loadInterval) })
+	l := &Load{t: t, client: client, size: size, hurry: make(chan struct{}, 2), stop: func() { cancel(); running.Wait() }}
+	running.Go(func() {
+		for ctx.Err() == nil {
+			l.step(ctx)
+			select {
+			case <-ctx.Done():
+			case <-l.hurry:
+			case <-time.After(interval):
+			}
+		}
+	})
 	t.Cleanup(l.stop)
 	return l
 }
@@ -53,18 +69,21 @@ func StartLoad(t testing.TB, client kubernetes.Interface) *Load {
 func (l *Load) step(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Timeout)
 	defer cancel()
-	number, live := l.snapshot()
+	l.mu.Lock()
+	number, live := l.next, slices.Clone(l.acknowledged)
+	l.next++
+	l.mu.Unlock()
 	err := l.create(ctx, number)
 	var retiring error
-	if len(live) >= maxLoad {
+	if len(live) >= l.size {
 		retiring = l.delete(ctx, live[0])
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.next++; err == nil {
+	if err == nil {
 		l.acknowledged = append(l.acknowledged, number)
 	}
-	if len(live) >= maxLoad {
+	if len(live) >= l.size {
 		l.acknowledged = l.acknowledged[1:]
 	}
 	if apierrors.IsNotFound(retiring) {
@@ -109,12 +128,15 @@ func (l *Load) delete(ctx context.Context, number int) error {
 func (l *Load) AwaitProgress() {
 	l.t.Helper()
 	from, _ := l.snapshot()
+	for range cap(l.hurry) - len(l.hurry) {
+		l.hurry <- struct{}{}
+	}
 	Eventually(l.t, "new work to be done", func() error {
 		bound, err := l.bound()
 		_, acknowledged := l.snapshot()
 		var kinds [2]bool
 		for _, number := range acknowledged {
-			kinds[number%2] = kinds[number%2] || number > from && bound[loadName(number)]
+			kinds[number%2] = kinds[number%2] || number >= from && bound[loadName(number)]
 		}
 		return Unless(kinds[0] && kinds[1], "a ReplicaSet's pod is bound: %t; a Job's: %t (%v)", kinds[0], kinds[1], err)
 	})

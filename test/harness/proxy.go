@@ -9,16 +9,24 @@ import (
 	"k8s.io/client-go/util/connrotation"
 )
 
-// Proxy is a TCP proxy in front of a loopback port, which can stall or cut traffic.
+// Proxy is a TCP proxy in front of a loopback port, which can stall, cut or reset traffic.
 type Proxy struct {
 	// Address is where it listens.
 	Address string
 
 	connections *connrotation.ConnectionTracker
 	changed     *sync.Cond
-	stalled     bool
-	cut         bool
+	state       proxyState
 }
+
+type proxyState int
+
+const (
+	forwarding proxyState = iota
+	stalled
+	cut
+	reset
+)
 
 // NewProxy forwards to a port until the test ends.
 func NewProxy(t testing.TB, port int) *Proxy {
@@ -40,33 +48,42 @@ func NewProxy(t testing.TB, port int) *Proxy {
 }
 
 // Stall holds all traffic, and delivers it late, at Restore.
-func (p *Proxy) Stall() { p.set(true, false) }
+func (p *Proxy) Stall() { p.set(stalled) }
 
 // Cut hangs up on every connection until Restore.
 func (p *Proxy) Cut() {
-	p.set(false, true)
+	p.set(cut)
+	p.connections.CloseAll()
+}
+
+// Reset hangs up on every client, as a load balancer that restarts does. Clients can connect
+// again at once. The server is not told until Restore, so it carries on with their requests.
+func (p *Proxy) Reset() {
+	p.set(reset)
 	p.connections.CloseAll()
 }
 
 // Restore lets traffic through again.
-func (p *Proxy) Restore() { p.set(false, false) }
+func (p *Proxy) Restore() { p.set(forwarding) }
 
-func (p *Proxy) set(stalled, cut bool) {
+func (p *Proxy) set(state proxyState) {
 	p.changed.L.Lock()
 	defer p.changed.L.Unlock()
-	p.stalled, p.cut = stalled, cut
+	p.state = state
 	p.changed.Broadcast()
 }
 
-// passable waits out a stall.
-func (p *Proxy) passable() bool {
+// outwait waits while the proxy is in a state, and returns the state that it is in then.
+func (p *Proxy) outwait(state proxyState) proxyState {
 	p.changed.L.Lock()
 	defer p.changed.L.Unlock()
-	for p.stalled {
+	for p.state == state {
 		p.changed.Wait()
 	}
-	return !p.cut
+	return p.state
 }
+
+func (p *Proxy) passable() bool { return p.outwait(stalled) != cut }
 
 func (p *Proxy) forward(client net.Conn, port int) {
 	defer client.Close()
@@ -82,6 +99,7 @@ func (p *Proxy) forward(client net.Conn, port int) {
 		copying.Go(func() {
 			_, _ = io.Copy(gate{p, ends[0]}, ends[1]) // either end may hang up
 			client.Close()
+			p.outwait(reset)
 			server.Close()
 		})
 	}

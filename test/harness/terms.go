@@ -19,19 +19,23 @@ const controllerAccounts = "system:serviceaccount:kube-system:"
 type term struct {
 	// resourceVersion is empty for a stock program, and with election off.
 	resourceVersion string
-	first, last     Write
+	// began is when its first write arrived.
+	began time.Time
+	// last is the write that was completed last.
+	last *Write
 }
 
 func (a term) precedes(b term) bool {
 	if order, err := resourceversion.CompareResourceVersion(a.resourceVersion, b.resourceVersion); err == nil {
 		return order < 0
 	}
-	return a.first.Received.Before(b.first.Received)
+	return a.began.Before(b.began)
 }
 
 // Duels checks the promise that a component writes only under its Lease. It
-// describes each term that had a write accepted after a later one had begun, and
-// each write of a component that carries no term.
+// describes each term with a write that may have landed after a later term had
+// begun, and each write of a component that carries no term. A write may land at
+// any time until it is completed, however early it arrived.
 //
 // Terms compete if they are on one Lease, or write as one user: that catches a
 // controller that runs in two groups, or in master and a stock program. The log
@@ -43,13 +47,15 @@ func Duels(writes []Write) (duels []string) {
 			contests[contest] = map[string]term{}
 		}
 		t, seen := contests[contest][writer]
-		if t.last = write; !seen {
-			t.resourceVersion, t.first = resourceVersion, write
+		if !seen {
+			t = term{resourceVersion: resourceVersion, began: write.Received, last: &write}
+		} else if write.Completed.After(t.last.Completed) {
+			t.last = &write
 		}
 		contests[contest][writer] = t
 	}
 	for _, write := range slices.SortedFunc(slices.Values(writes), func(a, b Write) int { return a.Received.Compare(b.Received) }) {
-		if !write.Accepted() || !write.needsTerm() {
+		if !write.mayHaveLanded() || !write.needsTerm() {
 			continue
 		}
 		// Several sets of controllers may share any other user, as for their tokens.
@@ -72,8 +78,8 @@ func Duels(writes []Write) (duels []string) {
 	for contest, terms := range contests {
 		for oldWriter, old := range terms {
 			for newWriter, next := range terms {
-				if late := old.last.Received.Sub(next.first.Received); old.precedes(next) && late > watchLag {
-					duels = append(duels, fmt.Sprintf("%s: %s wrote %s after %s had begun: %+v", contest, oldWriter, late, newWriter, old.last))
+				if late := old.last.Completed.Sub(next.began); late > watchLag && old.precedes(next) {
+					duels = append(duels, fmt.Sprintf("%s: %s wrote %s after %s had begun: %+v", contest, oldWriter, late, newWriter, *old.last))
 				}
 			}
 		}
