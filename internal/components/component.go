@@ -70,9 +70,14 @@ type Plan struct {
 type Host struct {
 	// Process issues the holder identities of their terms.
 	Process *election.Process
-	// Admin grants components their rights. It is nil when the API server runs
-	// elsewhere, whose administrator grants them instead.
+	// Admin writes the components' RBAC objects. It is nil when the API server runs
+	// elsewhere, whose administrator grants them their rights instead.
 	Admin *rest.Config
+	// Grants holds the rights of the running components, which the API server honours
+	// without those objects.
+	Grants *rbac.Registry
+	// OnProblem shows err in `master status`, or clears the subject if err is nil.
+	OnProblem func(subject string, err error)
 	// OnFenced and OnRenewal report each refused write and each try at a renewal.
 	OnFenced  func(component string)
 	OnRenewal func(component string, took time.Duration, err error)

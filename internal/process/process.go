@@ -14,6 +14,7 @@ import (
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
+	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/maintenance"
@@ -117,6 +118,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 	host := components.Host{
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
+		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster

@@ -105,6 +105,9 @@ type Supervisor struct {
 
 // APIServer configures kube-apiserver.
 type APIServer struct {
+	// InterceptLeases sends each component's writes to its own Lease through admission
+	// webhooks and policies, as kube-apiserver does. By default those writes are exempt.
+	InterceptLeases bool `yaml:"interceptLeases,omitempty"`
 	// Args are flags of kube-apiserver.
 	Args Args `yaml:"args,omitempty"`
 }

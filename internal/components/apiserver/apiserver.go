@@ -49,7 +49,7 @@ type Options struct {
 func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
-		return components.Plan{Settings: s.flags(), Files: flags.Files(o.Args), Verify: s.verify, Run: s.run}, nil
+		return components.Plan{Settings: append(s.flags(), s.interceptLeasesArg()...), Files: flags.Files(o.Args), Verify: s.verify, Run: s.run}, nil
 	}}
 }
 
@@ -133,7 +133,8 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	context.AfterFunc(ctx, releaseName)
 	defer releaseName()
 
-	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join) }), etcd)
+	access := newAccess(host, s.InterceptLeases, opts.Admission.GenericAdmission)
+	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access) }), etcd)
 }
 
 // awaitEnd waits for the server to return. It stops waiting if the server has drained
@@ -159,7 +160,7 @@ func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 }
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.
-func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost) error {
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, access *access) error {
 	cfg, err := app.NewConfig(opts)
 	if err != nil {
 		return err
@@ -167,6 +168,9 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	loopback := cfg.Aggregator.GenericConfig.LoopbackClientConfig
 	self, err := kubernetes.NewForConfig(loopback)
 	if err != nil {
+		return err
+	}
+	if err := access.install(cfg); err != nil {
 		return err
 	}
 	fence := newTermFence(self)
@@ -190,10 +194,10 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err != nil {
 		return err
 	}
-	return component.Parallel(ctx, prepared.Run, fence.run, func(ctx context.Context) error {
+	return component.Parallel(ctx, prepared.Run, fence.run, access.failures.reporter(self, access.host.OnProblem), func(ctx context.Context) error {
 		if err := reportReady(ctx, attempt, self); err != nil {
 			return err
 		}
-		return grantKubeletAccess(ctx, loopback)
+		return access.keepKubeletBinding(ctx, loopback)
 	})
 }

@@ -9,10 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 
-	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/supervisor"
 )
 
@@ -41,18 +38,4 @@ func checkHealth(ctx context.Context, self kubernetes.Interface, path string) er
 		return fmt.Errorf("%s fails its check of %s", path, strings.Join(failed, ", "))
 	}
 	return err
-}
-
-// grantKubeletAccess lets the API server call kubelets. It retries instead of failing
-// the attempt, so that reads are still served while writes are refused, as at etcd's
-// quota.
-func grantKubeletAccess(ctx context.Context, loopback *rest.Config) error {
-	grant := rbac.Grant{Name: "kubelet-client", User: kubeletClient, ClusterRole: "system:kubelet-api-admin"}
-	return wait.PollUntilContextCancel(ctx, 5*time.Second, true, func(ctx context.Context) (bool, error) {
-		err := grant.Apply(ctx, loopback)
-		if err != nil {
-			klog.FromContext(ctx).Error(err, "kubectl logs and exec will not work yet")
-		}
-		return err == nil, nil
-	})
 }

@@ -82,10 +82,12 @@ func (a *allocator) sync(ctx context.Context, key cache.ObjectName) error {
 		a.queue.AddAfter(key, exhaustedRetry)
 		return nil
 	}
-	if err := a.mark.raise(ctx, a.pool.start(block+1)); err != nil {
+	if err := a.mark.raise(ctx, a.pool.start(block+1)); isStale(err) {
 		// Another allocator may have raised the mark. Only a new term reads it again.
 		a.fail(err)
 		return nil
+	} else if err != nil {
+		return err
 	}
 	namespace = namespace.DeepCopy()
 	metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, uidRangeKey, a.pool.uidRange(block))

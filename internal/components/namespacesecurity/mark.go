@@ -24,14 +24,16 @@ const (
 // of the previous term that is still in flight.
 type mark struct {
 	configMaps coreclient.ConfigMapInterface
-	stored     *corev1.ConfigMap
-	uid        int64
+	// stored is nil until the ConfigMap exists.
+	stored *corev1.ConfigMap
+	uid    int64
 }
 
 func readMark(ctx context.Context, configMaps coreclient.ConfigMapInterface) (*mark, error) {
 	stored, err := configMaps.Get(ctx, markName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		stored, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: markName}, Data: map[string]string{markKey: "0"}}, metav1.CreateOptions{})
+		// The first raise creates it, so that a start needs no write that admission can refuse.
+		return &mark{configMaps: configMaps}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -43,17 +45,30 @@ func readMark(ctx context.Context, configMaps coreclient.ConfigMapInterface) (*m
 	return &mark{configMaps, stored, uid}, nil
 }
 
+// isStale reports whether raise failed because the mark has changed since it was read.
+func isStale(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
 // raise fails if anyone else has changed the mark since it was read.
 func (m *mark) raise(ctx context.Context, uid int64) error {
 	if uid <= m.uid {
 		return nil
 	}
-	raised := m.stored.DeepCopy()
-	raised.Data[markKey] = strconv.FormatInt(uid, 10)
-	raised, err := m.configMaps.Update(ctx, raised, metav1.UpdateOptions{})
+	raised, err := m.write(ctx, strconv.FormatInt(uid, 10))
 	if err != nil {
 		return fmt.Errorf("recording the blocks in use: %w", err)
 	}
 	m.stored, m.uid = raised, uid
 	return nil
+}
+
+func (m *mark) write(ctx context.Context, uid string) (*corev1.ConfigMap, error) {
+	if m.stored == nil {
+		first := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: markName}, Data: map[string]string{markKey: uid}}
+		return m.configMaps.Create(ctx, first, metav1.CreateOptions{})
+	}
+	raised := m.stored.DeepCopy()
+	raised.Data[markKey] = uid
+	return m.configMaps.Update(ctx, raised, metav1.UpdateOptions{})
 }

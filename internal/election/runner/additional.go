@@ -34,9 +34,7 @@ func (l additionalLease) ClientConfig() *rest.Config {
 }
 
 func (l additionalLease) Hold(ctx context.Context, work func(context.Context) error) error {
-	if err := l.attempt.ensure(ctx, additionalGrant(l.attempt.grant, l.name)); err != nil {
-		return err
-	}
+	defer l.attempt.hold(ctx, additionalGrant(l.attempt.grant, l.name), 0)()
 	settings := l.attempt.lease
 	settings.ResourceNamespace, settings.ResourceName = l.name.Parts()
 	return l.attempt.elect(ctx, settings, l.fence, electionLogger{klog.FromContext(ctx).WithValues("lease", l.name.String())}, work)

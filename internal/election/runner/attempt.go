@@ -19,6 +19,10 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
+// firstWriteTimeout is how long a start waits for the objects of the component's grant.
+// They are normally written well within it, and they include the Lease's namespace.
+const firstWriteTimeout = 3 * time.Second
+
 // attempt implements builtin.Attempt.
 type attempt struct {
 	*supervisor.Attempt
@@ -50,21 +54,19 @@ func (a *attempt) run(ctx context.Context, plan component.Plan) error {
 	if err := a.Await(ctx, api); err != nil {
 		return err
 	}
-	if err := a.ensure(ctx, a.grant); err != nil {
-		return err
-	}
+	defer a.hold(ctx, a.grant, firstWriteTimeout)()
 	if plan.Builtin.Run != nil {
 		return plan.Builtin.Run(ctx, a)
 	}
 	return plan.Run(ctx, publicAttempt{a})
 }
 
-// ensure applies a grant if this process runs the API server.
-func (a *attempt) ensure(ctx context.Context, grant rbac.Grant) error {
+// hold puts a grant in force until release is called, if this process runs the API server.
+func (a *attempt) hold(ctx context.Context, grant rbac.Grant, wait time.Duration) (release func()) {
 	if a.host.Admin == nil {
-		return nil
+		return func() {}
 	}
-	return grant.Apply(ctx, a.host.Admin)
+	return a.host.Grants.Hold(ctx, grant, a.host.Admin, wait)
 }
 
 func (a *attempt) newFence() *election.Fence {

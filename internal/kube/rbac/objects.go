@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// Prefix begins the name of each role and binding of a grant.
+const Prefix = "master:"
+
 // Object is an API object with its kind set.
 type Object interface {
 	metav1.Object
@@ -23,7 +26,7 @@ type Object interface {
 // Objects returns what makes up the grant, in the order in which to apply it.
 func (g Grant) Objects() []Object {
 	var objects []Object
-	name := "master:" + g.Name
+	name := Prefix + g.Name
 	if len(g.Rules) > 0 {
 		objects = append(objects, &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: g.Rules})
 	}
@@ -37,16 +40,20 @@ func (g Grant) Objects() []Object {
 		objects = append(objects, g.role(namespace, name, g.NamespaceRules[namespace]...)...)
 	}
 	if g.Lease.Name != "" {
-		// RBAC cannot limit create to one name.
-		create := Rule(coordinationv1.GroupName, "leases", "create")
-		hold := Rule(coordinationv1.GroupName, "leases", "get", "watch", "update")
-		hold.ResourceNames = []string{g.Lease.Name}
 		// The role's name includes the Lease, so that processes configured with different Leases
 		// during a change do not overwrite each other's role.
-		objects = append(objects, g.role(g.Lease.Namespace, name+":"+g.Lease.Name, create, hold)...)
+		objects = append(objects, g.role(g.Lease.Namespace, name+":"+g.Lease.Name, g.leaseRules()...)...)
 		objects = append(objects, g.flowSchema())
 	}
 	return objects
+}
+
+func (g Grant) leaseRules() []rbacv1.PolicyRule {
+	// RBAC cannot limit create to one name.
+	create := Rule(coordinationv1.GroupName, "leases", "create")
+	hold := Rule(coordinationv1.GroupName, "leases", "get", "watch", "update")
+	hold.ResourceNames = []string{g.Lease.Name}
+	return []rbacv1.PolicyRule{create, hold}
 }
 
 func (g Grant) role(namespace, name string, rules ...rbacv1.PolicyRule) []Object {

@@ -5,21 +5,17 @@ package rbac
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 )
 
 // Grant is the rights of one user.
@@ -42,25 +38,24 @@ func Rule(group, resource string, verbs ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
 }
 
-// Apply creates or updates the grant's objects, and returns once the API server
-// honours them.
-func (g Grant) Apply(ctx context.Context, admin *rest.Config) error {
-	client, err := dynamic.NewForConfig(admin)
-	if err != nil {
-		return err
+// RulesIn returns the rules that apply in a namespace or, if namespace is empty, outside
+// all namespaces. It leaves out those of ClusterRole.
+func (g Grant) RulesIn(namespace string) []rbacv1.PolicyRule {
+	if namespace == "" {
+		return g.Rules
 	}
-	for _, object := range g.Objects() {
-		data, err := json.Marshal(object)
-		if err != nil {
-			return err
-		}
-		// The guess is right for the few kinds that a grant has.
-		resource, _ := meta.UnsafeGuessKindToResource(object.GetObjectKind().GroupVersionKind())
-		_, err = client.Resource(resource).Namespace(object.GetNamespace()).Patch(ctx, object.GetName(),
-			types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: "master", Force: ptr.To(true)})
-		if err != nil {
-			return fmt.Errorf("granting %s its rights: %w", g.User, err)
-		}
+	rules := slices.Concat(g.Rules, g.NamespaceRules[namespace])
+	if g.Lease.Name != "" && g.Lease.Namespace == namespace {
+		rules = append(rules, g.leaseRules()...)
+	}
+	return rules
+}
+
+// Apply writes those of the grant's objects that are missing or differ, and returns once
+// the API server honours them.
+func (g Grant) Apply(ctx context.Context, admin *rest.Config) error {
+	if err := g.write(ctx, admin, true); err != nil {
+		return fmt.Errorf("granting %s its rights: %w", g.User, err)
 	}
 	return g.awaitEffect(ctx, admin)
 }

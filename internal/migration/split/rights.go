@@ -3,6 +3,7 @@ package split
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -23,7 +24,7 @@ func (u *unit) grant(ctx context.Context, admin *rest.Config) error {
 	var documents [][]byte
 	for _, grant := range grants {
 		if err := grant.Apply(ctx, admin); err != nil {
-			return err
+			return fmt.Errorf("%w; a unit cannot work without these objects, so allow that write and run `master split` again", err)
 		}
 		for _, object := range grant.Objects() {
 			document, err := yaml.Marshal(object)
@@ -42,7 +43,7 @@ func (u *unit) grant(ctx context.Context, admin *rest.Config) error {
 // its certificate.
 func (u *unit) processGrant() rbac.Grant {
 	grant := rbac.Grant{
-		Name: u.Component + ".unit", User: u.component.User,
+		Name: u.Component + rbac.UnitSuffix, User: u.component.User,
 		Rules: []rbacv1.PolicyRule{
 			rbac.Rule(authenticationv1.GroupName, "tokenreviews", "create"),
 			rbac.Rule(authorizationv1.GroupName, "subjectaccessreviews", "create"),

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
@@ -37,6 +38,7 @@ func SharedSettings(cfg *config.Config, endpointURL string, globals config.Args,
 		"podCIDRs":     strings.Join(cfg.PodCIDRs, ","),
 		"endpoint":     "",
 	}
+	settings["apiserver.interceptLeases"] = strconv.FormatBool(cfg.APIServer.InterceptLeases)
 	if cfg.Endpoint != "" {
 		settings["endpoint"] = strings.ToLower(strings.TrimPrefix(endpointURL, "https://"))
 	}

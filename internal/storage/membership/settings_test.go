@@ -55,6 +55,7 @@ func TestSharedSettings(t *testing.T) {
 		{"authorization", nil, api("authorization-mode", "RBAC"), "apiserver.args.authorization-mode"},
 		{"enabled admission plugins", nil, api("enable-admission-plugins", "AlwaysPullImages"), "apiserver.args.enable-admission-plugins"},
 		{"disabled admission plugins", nil, api("disable-admission-plugins", "PodSecurity"), "apiserver.args.disable-admission-plugins"},
+		{"the exemption of Leases", nil, func(m *master) { m.APIServer.InterceptLeases = true }, "apiserver.interceptLeases"},
 		{"equal files at two paths", encryption("one"), encryption("one"), ""},
 		{"different files", encryption("one"), encryption("two"), "apiserver.args.encryption-provider-config"},
 		{"a local etcd flag", nil, etcd("snapshot-count", "10"), ""},

@@ -52,6 +52,17 @@ var ties = []tie{
 			"k8s.io/kube-aggregator/pkg/controllers/openapiv3/aggregator": {"BuildAndRegisterAggregator", "specProxier.UpdateAPIServiceSpec", "specProxier.updateAPIServiceSpecLocked"},
 		},
 	},
+	{
+		why:  "We read the name of a failing webhook or policy from the text of its error, and replace the authorizer after NewConfig.",
+		ours: []string{"internal/components/apiserver/admission.go", "internal/components/apiserver/access.go"},
+		upstream: names{
+			"k8s.io/apiserver/pkg/util/webhook":                       {"ErrCallingWebhook.Error"},
+			"k8s.io/apiserver/pkg/admission/plugin/webhook/errors":    {"ToStatusErr"},
+			"k8s.io/apiserver/pkg/admission/plugin/policy/generic":    {"PolicyError.Error"},
+			"k8s.io/apiserver/pkg/admission/plugin/policy/validating": {"dispatcher.Dispatch"},
+			"k8s.io/kubernetes/pkg/controlplane/apiserver":            {"BuildGenericConfig", "CreateConfig"},
+		},
+	},
 
 	// The controllers.
 	{
