@@ -22,27 +22,39 @@ func parse(settings config.Args, known []string) (*options.KubeControllerManager
 			return err
 		}
 		sections := opts.Flags(known, app.ControllersDisabledByDefault(), app.ControllerAliases())
+		set, own := flags.Join(sections), settings.Without(clientconfig.FlagNames()...)
 		if err := errors.Join(
 			flags.RefuseServing(sections, settings),
 			flags.RefuseLogging(sections, settings),
 			globals.Refuse(settings),
-			flags.Set(flags.Join(sections), settings.Without(clientconfig.FlagNames()...)),
+			flags.Set(set, own),
+			limits.Check(set, own),
 		); err != nil {
 			return err
 		}
 		opts.SecureServing.BindPort = 0
 		// Upstream always builds a client, so it needs a server address. That client is never used.
 		opts.Master = "https://unused.invalid"
-		return opts.Validate(known, app.ControllersDisabledByDefault(), app.ControllerAliases())
+		return flags.BlameMentioned(own, opts.Validate(known, app.ControllersDisabledByDefault(), app.ControllerAliases()))
 	})
 	return opts, err
 }
 
-func complete(ctx context.Context, opts *options.KubeControllerManagerOptions, known []string) (*appconfig.Config, error) {
+// complete returns the configuration of one attempt, once it is known to suit the chosen controllers.
+func complete(ctx context.Context, l *layout, known, chosen []string) (*appconfig.Config, error) {
+	// The layout has read the migration file. Upstream would read it again, inside Serially.
+	l.options.Generic.LeaderMigration.Enabled, l.options.Generic.LeaderMigration.ControllerMigrationConfig = false, ""
 	var cfg *appconfig.Config
 	err := flags.Serially(func() (err error) {
-		cfg, err = opts.Config(ctx, known, app.ControllersDisabledByDefault(), app.ControllerAliases())
+		cfg, err = l.options.Config(ctx, known, app.ControllersDisabledByDefault(), app.ControllerAliases())
 		return err
 	})
-	return cfg, err
+	if err != nil {
+		return nil, err
+	}
+	if err := load(&cfg.ComponentConfig, chosen, l.flags); err != nil {
+		cfg.EventBroadcaster.Shutdown()
+		return nil, err
+	}
+	return cfg, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
 )
 
 // configzName is where app.Run publishes its configuration. It fails if the
@@ -40,6 +41,9 @@ func (o Options) configure() (component.Plan, error) {
 	origins := configfile.Origins(o.Origin)
 	own := slices.Concat(origins.ClientArgs("scheduler", o.Client), profiles.FileArg(o.Scheduler, origins)).Override(o.Args)
 	path, _ := own.Last("config")
+	if err := flags.CheckFiles(config.Args{path}); err != nil {
+		return component.Plan{}, err
+	}
 	file, err := readConfigFile(path.Value)
 	if err != nil {
 		return component.Plan{}, err
@@ -59,12 +63,14 @@ func (o Options) configure() (component.Plan, error) {
 	err = flags.Serially(func() error {
 		c.flags = options.NewOptions()
 		c.flags.SecureServing.BindPort = 0
+		set, parsed := flags.Join(*c.flags.Flags), settings.Without(clientconfig.FlagNames()...)
 		return errors.Join(
 			flags.RefuseServing(*c.flags.Flags, settings),
 			flags.RefuseLogging(*c.flags.Flags, settings),
 			globals.Refuse(settings),
 			flags.Refuse(settings.Only("write-config-to"), "it would end the process; use `master config view`"),
-			flags.Set(flags.Join(*c.flags.Flags), settings.Without(clientconfig.FlagNames()...)),
+			flags.Set(set, parsed),
+			flags.Limits{}.Check(set, parsed),
 		)
 	})
 	plan := component.Plan{
@@ -125,6 +131,9 @@ func (c *command) run(ctx context.Context, attempt component.Attempt) error {
 
 // setUp calls app.Setup with generated files, and removes the files afterwards.
 func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, error) {
+	if err := c.file.checkInputs(); err != nil {
+		return nil, supervisor.Because(supervisor.ReasonConfig, err)
+	}
 	dir, err := os.MkdirTemp(c.ScratchDir, "scheduler-")
 	if err != nil {
 		return nil, err

@@ -3,12 +3,10 @@ package apiserver
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"sync"
 	"time"
 
-	auditpolicy "k8s.io/apiserver/pkg/audit/policy"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
@@ -60,43 +58,6 @@ type instance struct {
 }
 
 func (o Options) usesEmbeddedEtcd() bool { return len(o.Etcd.Servers) == 0 }
-
-// verify reports the mistakes in the flags.
-func (s *instance) verify(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	opts, err := s.options(ctx)
-	if err != nil {
-		return err
-	}
-	// Upstream does not read these files until start-up, so they are checked here.
-	_, err = opts.Authentication.ToAuthenticationConfig()
-	if file := opts.Audit.PolicyFile; err == nil && file != "" {
-		_, err = auditpolicy.LoadPolicyFromFile(file)
-	}
-	return err
-}
-
-func (s *instance) options(ctx context.Context) (options.CompletedOptions, error) {
-	var opts *options.ServerRunOptions
-	err := flags.Serially(func() error {
-		opts = options.NewServerRunOptions()
-		sections := opts.Flags()
-		return errors.Join(
-			flags.RefuseLogging(sections, s.Args),
-			flags.CheckFiles(s.settings().Override(s.Args)),
-			flags.Refuse(s.Args.Only("permit-port-sharing", "permit-address-sharing"), "master opens the port itself"),
-			flags.Set(flags.Join(sections), s.flags()))
-	})
-	if err != nil {
-		return options.CompletedOptions{}, err
-	}
-	completed, err := opts.Complete(ctx)
-	if err != nil {
-		return completed, err
-	}
-	return completed, errors.Join(completed.Validate()...)
-}
 
 func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host components.Host) error {
 	opts, err := s.options(ctx)

@@ -66,14 +66,15 @@ func (s *server) configure(log *zap.Logger, socket string) (*embed.Config, error
 			return nil, err
 		}
 	}
+	args := s.flags()
 	cfg, set := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
 	err := flags.Serially(func() error {
 		cfg.AddFlags(set)
 		adapter := pflag.NewFlagSet("etcd", pflag.ContinueOnError)
 		adapter.AddGoFlagSet(set)
-		return errors.Join(flags.Set(adapter, s.flags()), flags.CheckFiles(s.Args))
+		return errors.Join(flags.Set(adapter, args), limits.Check(adapter, args))
 	})
-	if err != nil {
+	if err := errors.Join(err, flags.CheckFiles(s.Args)); err != nil {
 		return nil, err
 	}
 	s.readBack(cfg, set)
@@ -90,8 +91,11 @@ func (s *server) configure(log *zap.Logger, socket string) (*embed.Config, error
 	// Make etcd's panics fatal. A recovered panic would leave the database locked by an etcd
 	// that cannot be closed.
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.WithPanicHook(zapcore.WriteThenFatal)))
+	if err := load(cfg, args); err != nil {
+		return nil, err
+	}
 	if err := cfg.Validate(); err != nil {
-		return nil, fmt.Errorf("etcd's flags: %w", err)
+		return nil, fmt.Errorf("etcd's flags: %w", flags.BlameMentioned(args, err))
 	}
 	return cfg, nil
 }

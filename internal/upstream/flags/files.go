@@ -11,7 +11,7 @@ import (
 )
 
 // inputFlag matches upstream's names for a flag whose value is a file to read.
-var inputFlag = regexp.MustCompile(`(^config|file|-certificate|-certificate-authority|-key|(authentication|authorization|provider|migration)-config)$`)
+var inputFlag = regexp.MustCompile(`(^config|file|-filepath-[a-z]+|-certificate|-certificate-authority|-key|(authentication|authorization|provider|migration)-config)$`)
 
 // Files lists the files that args tell upstream to read.
 func Files(args config.Args) []string {

@@ -17,6 +17,7 @@ var building sync.Mutex
 
 // Serially runs fn while no other call of Serially is running. Building upstream's
 // options and flag sets writes package variables that have no lock of their own.
+// fn must read no file, because one that hangs would hold up every component.
 func Serially(fn func() error) error {
 	building.Lock()
 	defer building.Unlock()
@@ -26,6 +27,8 @@ func Serially(fn func() error) error {
 // Join returns one flag set with the flags of all sections.
 func Join(sections cliflag.NamedFlagSets) *pflag.FlagSet {
 	joined := pflag.NewFlagSet("", pflag.ContinueOnError)
+	// An Arg spells every name with dashes, and upstream has a concurrent_rc_syncs.
+	joined.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	for _, section := range sections.FlagSets {
 		joined.AddFlagSet(section)
 	}

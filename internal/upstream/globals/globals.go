@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/pkg/config"
 
@@ -118,6 +119,9 @@ func set(registry basecompatibility.ComponentGlobalsRegistry, args config.Args) 
 	set, metricsOptions := flagSet(registry)
 	if err := flags.Set(set, args); err != nil {
 		return nil, err
+	}
+	if err := userfile.CheckInputs(metricsOptions.AllowListMappingManifest); err != nil {
+		return nil, fmt.Errorf("--allow-metric-labels-manifest: %w", err)
 	}
 	if err := registry.Set(); err != nil {
 		return nil, err
