@@ -33,6 +33,20 @@ var ties = []tie{
 		},
 	},
 
+	{
+		why: "We load beforehand what upstream loads while it starts, and must refuse nothing that upstream accepts.",
+		ours: []string{
+			"internal/components/apiserver/loaders.go", "internal/components/apiserver/loadadmission.go",
+			"internal/components/etcd/loaders.go", "pkg/controllers/loaders.go",
+		},
+		upstream: names{
+			"k8s.io/apiserver/pkg/server/options": {"SecureServingOptions.ApplyTo", "AdmissionOptions.enabledPluginNames", "AuditOptions.ApplyTo"},
+			"k8s.io/apiserver/pkg/admission":      {"Plugins.InitPlugin", "ReadAdmissionConfiguration"},
+			"go.etcd.io/etcd/server/v3/embed":     {"parseCompactionRetention", "configureClientListeners"},
+			cmd + "kube-controller-manager/app":   {"setNodeCIDRMaskSizes"},
+		},
+	},
+
 	// The API server.
 	{
 		why:  "We take the steps of kube-apiserver's command and of app.Run, and change the configuration between them.",
