@@ -21,6 +21,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 	apioptions "k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 	manageroptions "k8s.io/kubernetes/cmd/kube-controller-manager/app/options"
 	scheduleroptions "k8s.io/kubernetes/cmd/kube-scheduler/app/options"
@@ -99,6 +100,9 @@ type flagSweep struct {
 }
 
 func newFlagSweep(t *testing.T) *flagSweep {
+	// Upstream logs a line or two for each validation.
+	klog.SetLogger(klog.Logger{})
+	t.Cleanup(klog.ClearLogger)
 	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(webhook.Close)
 	m := harness.New(t)

@@ -94,6 +94,10 @@ func load(ctx context.Context, o options.CompletedOptions, args config.Args) err
 	blame(loadEgress(o.EgressSelector.ConfigFile), "egress-selector-config-file")
 	blame(loadTracing(o.Traces.ConfigFile), "tracing-config-file")
 	blame(loadRuntimeConfig(o.APIEnablement), "runtime-config")
+	if server := o.GenericServerRunOptions; o.Features.EnablePriorityAndFairness && server.MaxRequestsInFlight+server.MaxMutatingRequestsInFlight <= 0 {
+		blame(errors.New("the two limits must add up to more than zero, unless --enable-priority-and-fairness=false"),
+			"max-requests-inflight", "max-mutating-requests-inflight")
+	}
 	if o.EndpointReconcilerType != "" {
 		blame(oneOf(o.EndpointReconcilerType, reconcilers.AllTypes.Names()...), "endpoint-reconciler-type")
 	}

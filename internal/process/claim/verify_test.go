@@ -132,7 +132,7 @@ func egress(key string) string {
 	return `apiVersion: apiserver.k8s.io/v1beta1
 kind: EgressSelectorConfiguration
 egressSelections: [{name: cluster, connection: {proxyProtocol: HTTPConnect,
-  transport: {tcp: {url: "https://$SERVER", tlsConfig: {clientCert: $CERT, clientKey: `+key+`}}}}}]`
+  transport: {tcp: {url: "https://$SERVER", tlsConfig: {clientCert: $CERT, clientKey: ` + key + `}}}}}]`
 }
 
 func authorization(kubeconfig string) string {
@@ -198,6 +198,7 @@ var mistakes = []struct {
 	{sample{api, "egress-selector-config-file: $FILE", egress("$PIPE")}, "is a pipe"},
 	{sample{api, "egress-selector-config-file: $FILE", egress("$OTHERKEY")}, "does not match"},
 	{sample{api, "tracing-config-file: $FILE", serverFile("v1", "TracingConfiguration", "samplingRatePerMillion: 2000000")}, "samplingRatePerMillion"},
+	{sample{api, "max-requests-inflight: 0, max-mutating-requests-inflight: 0", ""}, "add up"},
 	{sample{api, "request-timeout: 0s", ""}, "above zero"},
 	{sample{api, "etcd-compaction-interval: -1s", ""}, "negative"},
 	{sample{api, "audit-log-batch-buffer-size: 99999999999", ""}, "at most"},
@@ -208,7 +209,7 @@ var mistakes = []struct {
 	{sample{"controllers", "node-cidr-mask-size-ipv6: 64", ""}, "other IP family"},
 	{sample{"controllers", `node-cidr-mask-size: 24, cluster-cidr: "10.244.0.0/16,fd00::/56"`, ""}, "single range"},
 	{sample{"controllers", `node-cidr-mask-size: 120, cluster-cidr: "fd00::/56"`, ""}, "from 56 to 72"},
-	{sample{"controllers", "cidr-allocator-type: Range", ""}, "RangeAllocator"},
+	{sample{"controllers", `cidr-allocator-type: ""`, ""}, "RangeAllocator"},
 	{sample{"controllers", "cluster-signing-key-file: $OTHERKEY, cluster-signing-cert-file: $CERT", ""}, "does not match"},
 	{sample{"controllers", "cluster-signing-kubelet-client-key-file: $GARBAGE", ""}, "PEM"},
 	{sample{"controllers", "root-ca-file: $KEY", ""}, "certificates"},
