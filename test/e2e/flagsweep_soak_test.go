@@ -54,6 +54,9 @@ func TestSoakFlagSweep(t *testing.T) {
 	t.Logf("%d processes were started", s.processes)
 }
 
+// batchTimeout is long, because a batch that is only slow would be divided for nothing.
+const batchTimeout = 3 * harness.Timeout
+
 type flagValue struct{ component, name, value string }
 
 func (v flagValue) String() string { return v.component + " --" + v.name + "=" + v.value }
@@ -208,7 +211,7 @@ func (s *flagSweep) run(values []flagValue) error {
 	pod := harness.Pod("sweep")
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	var pending error
-	if err := wait.PollUntilContextTimeout(s.t.Context(), 200*time.Millisecond, harness.Timeout, false, func(ctx context.Context) (bool, error) {
+	if err := wait.PollUntilContextTimeout(s.t.Context(), time.Second, batchTimeout, false, func(ctx context.Context) (bool, error) {
 		if m.Ended() {
 			log := m.Log()
 			return false, fmt.Errorf("the process ended:\n%s", log[max(0, len(log)-4000):])
