@@ -28,7 +28,8 @@ type Controller struct {
 	//
 	// The function that it returns must work until ctx ends, and wait for the
 	// goroutines that it starts. If that function returns sooner or panics, the
-	// whole component is restarted.
+	// whole component is restarted. If another controller cannot be built, the function
+	// is called with a context that has already ended, so that it can clean up.
 	New func(ctx context.Context, shared Context) (run func(ctx context.Context) error, err error)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -51,9 +52,19 @@ func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []st
 	if err != nil {
 		return err
 	}
-	controllers, err := s.build(ctx, shared, clients)
+	var controllers []app.Controller
+	keep := func(built app.Controller) { controllers = append(controllers, guarded{built}) }
+	// Parallel turns a panic into an error. Its own context would end with the build.
+	err = component.Parallel(ctx, func(context.Context) error {
+		if err := s.build(ctx, shared, clients, keep); err != nil {
+			return fmt.Errorf("building the controllers: %w", err)
+		}
+		return nil
+	})
 	if err != nil {
-		return fmt.Errorf("building the controllers: %w", err)
+		// A controller shuts its queues down only when it stops running, so those that have been
+		// built are still run, with a context that has ended.
+		cancel()
 	}
 	shared.InformerFactory.Start(ctx.Done())
 	shared.ObjectOrMetadataInformerFactory.Start(ctx.Done())
@@ -61,6 +72,10 @@ func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []st
 	defer shared.InformerFactory.Shutdown()
 	defer cancel()
 
+	if err != nil {
+		app.RunControllers(ctx, shared, controllers, 0, s.cfg.ControllerShutdownTimeout)
+		return err
+	}
 	return component.Parallel(ctx,
 		func(ctx context.Context) error {
 			if !app.RunControllers(ctx, shared, controllers, app.ControllerStartJitter, s.cfg.ControllerShutdownTimeout) {
@@ -86,28 +101,37 @@ func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients cli
 	return shared, err
 }
 
-func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, clients clients) ([]app.Controller, error) {
+// build hands each controller to keep as soon as it is built.
+func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, clients clients, keep func(app.Controller)) error {
 	descriptors := app.NewControllerDescriptors()
 	// The token controller is built separately, because its exported descriptor has no client.
 	tokens := descriptors[names.ServiceAccountTokenController]
 	delete(descriptors, names.ServiceAccountTokenController)
-	controllers, err := app.BuildControllers(ctx, shared, descriptors, nil, healthz.NewMutableHealthzHandler())
-	if err != nil {
-		return nil, err
+	// The garbage collector comes first, because it owns queues that the context has already made.
+	order := slices.DeleteFunc(slices.Sorted(maps.Keys(descriptors)), func(name string) bool { return name == names.GarbageCollectorController })
+	for _, name := range slices.Insert(order, 0, names.GarbageCollectorController) {
+		// BuildControllers gets one at a time, because on an error it drops those that it has built.
+		built, err := app.BuildControllers(ctx, shared, map[string]*app.ControllerDescriptor{name: descriptors[name]}, nil, healthz.NewMutableHealthzHandler())
+		if err != nil {
+			return err
+		}
+		for _, controller := range built {
+			keep(controller)
+		}
 	}
 	if shared.IsControllerEnabled(tokens) && shared.ComponentConfig.SAController.ServiceAccountKeyFile != "" {
 		controller, err := newTokenController(ctx, shared, clients.root)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", tokens.Name(), err)
+			return fmt.Errorf("%s: %w", tokens.Name(), err)
 		}
-		controllers = append(controllers, controller)
+		keep(controller)
 	}
 	if shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
 		client, err := clients.root.Client(nodecerts.Name)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		controllers = append(controllers, nodecerts.New(client, shared.InformerFactory))
+		keep(nodecerts.New(client, shared.InformerFactory))
 	}
 	for _, added := range s.registry {
 		if !slices.Contains(shared.ComponentConfig.Generic.Controllers, added.Name) {
@@ -115,18 +139,15 @@ func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, 
 		}
 		client, err := clients.root.Config(added.Name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		run, err := added.New(ctx, Context{ClientConfig: client, Informers: shared.InformerFactory})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", added.Name, err)
+			return fmt.Errorf("%s: %w", added.Name, err)
 		}
-		controllers = append(controllers, addedController{added.Name, run})
+		keep(addedController{added.Name, run})
 	}
-	for i, controller := range controllers {
-		controllers[i] = guarded{controller}
-	}
-	return controllers, nil
+	return nil
 }
 
 // settle waits until a user's first pod would be accepted and acted on.

@@ -145,13 +145,18 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 		built.gpus = gpu.NewAllocator()
 		plugins = profiles.WithSharedGPU(plugins, built.gpus)
 	}
+	defer func() {
+		if built.scheduler == nil { // Setup has failed or panicked.
+			cancel()
+			added.close()
+		}
+	}()
 	// Setup runs outside flags.Serially, because a plugin's factory may block and must
 	// not delay other components.
 	built.cfg, built.scheduler, err = app.Setup(ctx, c.flags, func(registry frameworkruntime.Registry) error {
 		return registry.Merge(added.recording(plugins))
 	})
 	if err != nil {
-		cancel()
 		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))
 	}
 	if err := added.enableEditing(built.scheduler.Profiles, built.cfg.ComponentConfig.Profiles); err != nil {

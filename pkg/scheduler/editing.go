@@ -35,7 +35,9 @@ func (a addedPlugins) recording(registry frameworkruntime.Registry) frameworkrun
 	for name, factory := range registry {
 		recording[name] = func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 			plugin, err := factory(ctx, args, handle)
-			a[handle.ProfileName()] = append(a[handle.ProfileName()], plugin)
+			if err == nil {
+				a[handle.ProfileName()] = append(a[handle.ProfileName()], plugin)
+			}
 			return plugin, err
 		}
 	}

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"io"
 
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 	"k8s.io/kubernetes/pkg/scheduler"
@@ -40,4 +41,15 @@ func (i *instance) close() {
 	}
 	i.cfg.InformerFactory.Shutdown()
 	i.cfg.DynInformerFactory.Shutdown()
+}
+
+// close closes the plugins of a scheduler that could not be set up, which upstream drops.
+func (a addedPlugins) close() {
+	for _, plugins := range a {
+		for _, plugin := range plugins {
+			if closer, ok := plugin.(io.Closer); ok {
+				_ = closer.Close() // The failure of the set-up is the one to report.
+			}
+		}
+	}
 }

@@ -16,3 +16,5 @@ var (
 func TestSoakFaultRun(t *testing.T) { runFaults(t, *faultSeed, *faultRounds) }
 
 func TestSoakRestartsLeakNothing(t *testing.T) { checkRestartsLeakNothing(t, 50) }
+
+func TestSoakFailedStartsLeakLittle(t *testing.T) { checkFailedStarts(t, 20) }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,10 @@ import (
 var labeller = controllers.Controller{
 	Name:  "labeller",
 	Rules: []rbacv1.PolicyRule{rbac.Rule(corev1.GroupName, "configmaps", "patch")},
-	New: func(_ context.Context, shared controllers.Context) (func(context.Context) error, error) {
+	New: func(ctx context.Context, shared controllers.Context) (func(context.Context) error, error) {
+		if err := errors.Join(strike("build"), stall(ctx, "slow-build")); err != nil {
+			return nil, err
+		}
 		client, err := kubernetes.NewForConfig(shared.ClientConfig)
 		if err != nil {
 			return nil, err

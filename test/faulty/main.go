@@ -4,6 +4,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -48,4 +49,13 @@ func strike(place string) error {
 		select {}
 	}
 	return nil
+}
+
+// stall waits until ctx ends, if any fault is requested at a place.
+func stall(ctx context.Context, place string) error {
+	if requested(place) == "" {
+		return nil
+	}
+	<-ctx.Done()
+	return ctx.Err()
 }

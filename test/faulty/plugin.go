@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -11,11 +12,21 @@ import (
 const pluginName = "Faulty"
 
 // plugin has a place for a fault in its factory, in the scheduling cycle and in
-// the binding cycle.
-type plugin struct{}
+// the binding cycle. It has a goroutine, so that a plugin that is not closed shows as a leak.
+type plugin struct{ closed chan struct{} }
 
-func newPlugin(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) {
-	return plugin{}, strike("factory")
+func newPlugin(ctx context.Context, _ runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+	if err := errors.Join(strike("factory"), strike("factory-of-"+handle.ProfileName()), stall(ctx, "slow-factory")); err != nil {
+		return nil, err
+	}
+	p := plugin{make(chan struct{})}
+	go func() { <-p.closed }()
+	return p, nil
+}
+
+func (p plugin) Close() error {
+	close(p.closed)
+	return nil
 }
 
 func (plugin) Name() string { return pluginName }

@@ -70,7 +70,11 @@ func (s *instance) verify(ctx context.Context) error {
 		return err
 	}
 	// Upstream does not read these files until start-up, so they are checked here.
-	_, err = opts.Authentication.ToAuthenticationConfig()
+	authentication, err := opts.Authentication.ToAuthenticationConfig()
+	stopReloading(authentication.ClientCAContentProvider)
+	if header := authentication.RequestHeaderConfig; header != nil {
+		stopReloading(header.CAContentProvider)
+	}
 	if file := opts.Audit.PolicyFile; err == nil && file != "" {
 		_, err = auditpolicy.LoadPolicyFromFile(file)
 	}
@@ -112,6 +116,8 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 		return err
 	}
 
+	ctx, started, cancel := withStartGrace(ctx)
+	defer cancel()
 	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
 	if err != nil {
 		return err
@@ -133,7 +139,7 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	context.AfterFunc(ctx, releaseName)
 	defer releaseName()
 
-	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join) }), etcd)
+	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, started) }), etcd)
 }
 
 // awaitEnd waits for the server to return. It stops waiting if the server has drained
@@ -159,8 +165,16 @@ func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 }
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.
-func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost) error {
-	cfg, err := app.NewConfig(opts)
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, started func()) (err error) {
+	var parts assembly
+	defer func() {
+		// The attempt fails first, so that what upstream logs as it stops does not hide the cause.
+		if err != nil {
+			attempt.Fail(err)
+		}
+		parts.release()
+	}()
+	cfg, err := parts.newConfig(opts)
 	if err != nil {
 		return err
 	}
@@ -194,6 +208,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 		if err := reportReady(ctx, attempt, self); err != nil {
 			return err
 		}
+		started()
 		return grantKubeletAccess(ctx, loopback)
 	})
 }

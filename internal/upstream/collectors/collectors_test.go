@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/util/workqueue"
@@ -76,6 +77,20 @@ func TestQueueDepthEndsWithItsAttempt(t *testing.T) {
 	if depth != 1 || len(QueueOwners("shared")) != 2 {
 		t.Errorf("the depth is %v, and the owners are %v", depth, QueueOwners("shared"))
 	}
+}
+
+// synctest fails the test if a goroutine outlives it.
+func TestDroppedQueueStopsReportingWithItsAttempt(t *testing.T) {
+	as(t, "install", func() {})
+	synctest.Test(t, func(t *testing.T) {
+		var queue workqueue.TypedInterface[int]
+		as(t, "dropped", func() { queue = workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[int]{Name: "dropped"}) })
+		Forget("dropped", noGauges)
+		time.Sleep(time.Second) // The clock is fake.
+		if queue.Add(1); queue.Len() != 1 {
+			t.Error("the queue no longer works")
+		}
+	})
 }
 
 func TestHangingCollectorCostsOnlyItsOwnSeries(t *testing.T) {

@@ -1,6 +1,7 @@
 package collectors
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	_ "unsafe" // for go:linkname
@@ -99,12 +100,16 @@ func newQueueTimer(series workqueue.SettableGaugeMetric) *queueTimer {
 	return timer
 }
 
+// Set is called only by a goroutine that each queue has for the purpose, twice a second
+// until the queue is shut down. A constructor that fails drops its queues without shutting
+// them down, so Set ends that goroutine once the attempt has ended.
 func (t *queueTimer) Set(seconds float64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.series != nil {
-		t.series.Set(seconds)
+	if t.series == nil {
+		runtime.Goexit()
 	}
+	t.series.Set(seconds)
 }
 
 func (t *queueTimer) end() {

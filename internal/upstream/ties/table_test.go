@@ -42,6 +42,22 @@ var ties = []tie{
 		},
 	},
 	{
+		why:  "We take the steps of app.NewConfig, count each store's objects, and release what a server that never ran has started.",
+		ours: []string{"internal/components/apiserver/assembly.go", "internal/components/apiserver/stores.go"},
+		upstream: names{
+			cmd + "kube-apiserver/app":                       {"NewConfig"},
+			"k8s.io/apiserver/pkg/server":                    {"preparedGenericAPIServer.RunWithContext"},
+			"k8s.io/apiserver/pkg/registry/generic/registry": {"Store.CompleteWithOptions", "Store.startObservingCount"},
+		},
+	},
+	{
+		why:  "We end the goroutine that updates a dropped queue's metrics, which must hold no lock afterwards.",
+		ours: []string{"internal/upstream/collectors/queues.go"},
+		upstream: names{
+			"k8s.io/client-go/util/workqueue": {"newQueue", "Typed.updateUnfinishedWork", "Typed.updateUnfinishedWorkLoop", "defaultQueueMetrics.updateUnfinishedWork"},
+		},
+	},
+	{
 		why:  "We install the OpenAPI routes on first use instead of in PrepareRun, and rely on how the aggregator polls them.",
 		ours: []string{"internal/components/apiserver/openapi.go"},
 		upstream: names{
