@@ -105,7 +105,8 @@ func checkFailedStarts(t *testing.T, repeats int) {
 		portTaken                        bool
 		allowed                          holdings
 	}{
-		{name: "etcd opens its data", component: "etcd", cause: "starting etcd", settings: "etcd: {args: {wal-dir: /dev/null/wal}}"},
+		{name: "etcd begins to serve", component: "etcd", cause: "address already in use",
+			settings: "etcd: {args: {listen-metrics-urls: 'http://STATUS_PORT'}}"},
 		{name: "apiserver listens", component: "apiserver", cause: "address already in use", portTaken: true,
 			settings: "apiserver: {args: {audit-log-path: /dev/null/audit.log}}"},
 		{name: "apiserver is configured", component: "apiserver", cause: "ensureLogFile", allowed: holdings{goroutines: 2},
@@ -118,7 +119,8 @@ func checkFailedStarts(t *testing.T, repeats int) {
 		t.Run(stage.name, func(t *testing.T) {
 			t.Parallel()
 			m := harness.NewFaulty(t)
-			m.Start("etcd", "apiserver", "--config", m.Write("master.yaml", leakSettings+stage.settings))
+			settings := strings.ReplaceAll(stage.settings, "STATUS_PORT", harness.Loopback(m.StatusPort))
+			m.Start("etcd", "apiserver", "--config", m.Write("master.yaml", leakSettings+settings))
 			m.AwaitState(stage.component, supervisor.Backoff)
 			if stage.portTaken {
 				taken, err := net.Listen("tcp", harness.Loopback(m.SecurePort))
