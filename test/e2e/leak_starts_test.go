@@ -26,9 +26,9 @@ var noise = holdings{goroutines: 3, descriptors: 4, liveHeap: 10 * mebibyte}
 var profileRecord = regexp.MustCompile(`(?m)^(\d+) @.*\n(?:# labels: .*"master":"([a-z-]+)/(\d+)")?`)
 
 // measureLeftovers is measureHoldings without the goroutines of attempts that are still running.
-func measureLeftovers(t *testing.T, m *harness.Master) (left holdings, profile string) {
-	left = measureHoldings(t, m)
-	_, profile = m.Get("/debug/pprof/goroutine?debug=1", harness.Config(t, m.AdminKubeconfig()))
+func measureLeftovers(t *testing.T, m *harness.Master, fetch func(path string) string) (left holdings, profile string) {
+	left = measureHoldings(t, m, fetch)
+	profile = fetch("goroutine?debug=1")
 	newest, counts := map[string]int{}, map[int]int{}
 	left.goroutines = 0
 	for _, record := range profileRecord.FindAllStringSubmatch(profile, -1) {
@@ -54,10 +54,11 @@ func checkLeak(t *testing.T, m *harness.Master, repeats int, allowed holdings, s
 	t.Helper()
 	// The first start also makes what lasts as long as the process.
 	start()
-	first, _ := measureLeftovers(t, m)
+	fetch := profiler(t, m)
+	first, _ := measureLeftovers(t, m, fetch)
 	steady := 0
 	harness.Eventually(t, "the process to settle", func() error {
-		now, _ := measureLeftovers(t, m)
+		now, _ := measureLeftovers(t, m, fetch)
 		if steady++; now.goroutines < first.goroutines || now.descriptors < first.descriptors || now.liveHeap < first.liveHeap-mebibyte {
 			first, steady = now, 0
 		}
@@ -68,7 +69,7 @@ func checkLeak(t *testing.T, m *harness.Master, repeats int, allowed holdings, s
 	}
 	var growth holdings
 	harness.Eventually(t, fmt.Sprintf("%d starts to have left at most %+v each", repeats, allowed), func() error {
-		now, profile := measureLeftovers(t, m)
+		now, profile := measureLeftovers(t, m, fetch)
 		growth = holdings{now.goroutines - first.goroutines, now.descriptors - first.descriptors, now.liveHeap - first.liveHeap}
 		return harness.Unless(growth.goroutines <= repeats*allowed.goroutines+noise.goroutines &&
 			growth.descriptors <= repeats*allowed.descriptors+noise.descriptors &&

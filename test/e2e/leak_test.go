@@ -2,10 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"regexp"
 	"strconv"
 	"testing"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/master/master/test/harness"
 )
@@ -13,9 +17,26 @@ import (
 // holdings are the resources that a process could leak.
 type holdings struct{ goroutines, descriptors, liveHeap int }
 
-func measureHoldings(t *testing.T, m *harness.Master) holdings {
+// profiler returns a function that fetches profiles over one connection, because
+// each further connection would count as a leak.
+func profiler(t *testing.T, m *harness.Master) func(path string) string {
+	client, err := rest.HTTPClientFor(harness.Config(t, m.AdminKubeconfig()))
+	harness.Must(t, err)
+	return func(path string) string {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+harness.Loopback(m.StatusPort)+"/debug/pprof/"+path, nil)
+		harness.Must(t, err)
+		response, err := client.Do(request)
+		harness.Must(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		harness.Must(t, err)
+		return string(body)
+	}
+}
+
+func measureHoldings(t *testing.T, m *harness.Master, fetch func(path string) string) holdings {
 	profiled := func(path, pattern string) int {
-		_, body := m.Get("/debug/pprof/"+path, harness.Config(t, m.AdminKubeconfig()))
+		body := fetch(path)
 		match := regexp.MustCompile(pattern).FindStringSubmatch(body)
 		if match == nil {
 			t.Fatalf("%s has no %s: %.200s", path, pattern, body)
@@ -35,10 +56,10 @@ func (h holdings) within(percent int, of holdings) bool {
 
 // settledHoldings waits until resource use stops falling after a restart. An
 // earlier baseline would be too high to reveal a leak.
-func settledHoldings(t *testing.T, m *harness.Master) holdings {
-	least, steady := measureHoldings(t, m), 0
+func settledHoldings(t *testing.T, m *harness.Master, fetch func(path string) string) holdings {
+	least, steady := measureHoldings(t, m, fetch), 0
 	harness.Eventually(t, "the process to settle", func() error {
-		now := measureHoldings(t, m)
+		now := measureHoldings(t, m, fetch)
 		if steady++; !least.within(1, now) {
 			steady = 0
 		}
@@ -59,13 +80,14 @@ func checkRestartsLeakNothing(t *testing.T, restarts int) {
 		m.AwaitReady()
 	}
 	restartEach()
-	first := settledHoldings(t, m)
+	fetch := profiler(t, m)
+	first := settledHoldings(t, m, fetch)
 	for range restarts - 1 {
 		restartEach()
 	}
 	var last holdings
 	harness.Eventually(t, fmt.Sprintf("the process to be back within 10%% of %+v", first), func() error {
-		last = measureHoldings(t, m)
+		last = measureHoldings(t, m, fetch)
 		return harness.Unless(last.within(10, first), "it is at %+v", last)
 	})
 	t.Logf("after one restart of each component %+v, after %d %+v", first, restarts, last)
