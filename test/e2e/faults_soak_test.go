@@ -18,3 +18,5 @@ var (
 func TestSoakFaultRun(t *testing.T) { runFaults(t, *faultSeed, *faultCount, *faultLease) }
 
 func TestSoakRestartsLeakNothing(t *testing.T) { checkRestartsLeakNothing(t, 50) }
+
+func TestSoakFailedStartsLeakLittle(t *testing.T) { checkFailedStarts(t, 20) }

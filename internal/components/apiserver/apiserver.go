@@ -74,6 +74,8 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 		return err
 	}
 
+	ctx, started, cancel := withStartGrace(ctx)
+	defer cancel()
 	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
 	if err != nil {
 		return err
@@ -96,7 +98,7 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	defer releaseName()
 
 	access := newAccess(host, s.InterceptLeases, opts.Admission.GenericAdmission)
-	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access) }), etcd)
+	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access, started) }), etcd)
 }
 
 // awaitEnd waits for the server to return. It stops waiting if the server has drained
@@ -122,8 +124,16 @@ func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 }
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.
-func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, access *access) error {
-	cfg, err := app.NewConfig(opts)
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, access *access, started func()) (err error) {
+	var parts assembly
+	defer func() {
+		// The attempt fails first, so that what upstream logs as it stops does not hide the cause.
+		if err != nil {
+			attempt.Fail(err)
+		}
+		parts.release()
+	}()
+	cfg, err := parts.newConfig(opts)
 	if err != nil {
 		return err
 	}
@@ -160,6 +170,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 		if err := reportReady(ctx, attempt, self); err != nil {
 			return err
 		}
+		started()
 		return access.keepKubeletBinding(ctx, loopback)
 	})
 }
