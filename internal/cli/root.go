@@ -97,6 +97,7 @@ func (a *app) root() *cobra.Command {
 		a.configCommand(),
 		a.certsCommand(),
 		a.snapshotCommand(),
+		a.allowChangeCommand(),
 		a.memberCommand(),
 		a.tokenCommand(),
 		a.scrapeConfigCommand(),

@@ -80,6 +80,8 @@ type Host struct {
 	EtcdLog *zap.Logger
 	// OnStorage is told why etcd refuses writes, and nil once it accepts them.
 	OnStorage func(error)
+	// RescueData saves a snapshot from a running etcd whose files are lost.
+	RescueData func(context.Context) error
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
 }

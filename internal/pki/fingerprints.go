@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/descriptors"
 )
 
 // fingerprints maps a file's name to the digests of its keys. A CA's key can be
@@ -54,8 +55,12 @@ func (s Store) checkKeys() (fingerprints, error) {
 	for _, secret := range secrets {
 		current.add(s.EncryptionConfig(), []byte(secret))
 	}
+	data, err := os.ReadFile(s.fingerprintsFile())
+	if descriptors.Exhausted(err) {
+		return nil, unusable(s.fingerprintsFile(), err)
+	}
 	// If the fingerprints are missing or damaged, the comparison is skipped.
-	if data, err := os.ReadFile(s.fingerprintsFile()); err != nil || json.Unmarshal(data, &recorded) != nil {
+	if err != nil || json.Unmarshal(data, &recorded) != nil {
 		return current, nil
 	}
 	var errs []error

@@ -12,10 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/descriptors"
 )
 
 // Store is a directory of keys and certificates.
@@ -94,9 +96,17 @@ func readKey(path string) (crypto.Signer, error) {
 	return signer, nil
 }
 
+// unusable explains why a root cannot be used. It blames the file only when the file is at fault.
 func unusable(path string, cause error) error {
 	problem := fmt.Sprintf("is unusable (%v)", cause)
-	if errors.Is(cause, fs.ErrNotExist) {
+	switch {
+	case descriptors.Exhausted(cause):
+		return fmt.Errorf("the process is out of file descriptors (%w); %s", cause, descriptors.Remedy)
+	case errors.Is(cause, fs.ErrPermission):
+		return fmt.Errorf("%w; run as the file's owner, or chown it to the user that runs master", cause)
+	case errors.Is(cause, syscall.ENOMEM):
+		return fmt.Errorf("the host is out of memory: %w", cause)
+	case errors.Is(cause, fs.ErrNotExist):
 		problem = "is missing"
 	}
 	return fmt.Errorf("%s %s; restore it from a backup, since a new one would not fit the cluster's data", path, problem)

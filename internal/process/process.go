@@ -14,6 +14,7 @@ import (
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
+	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/maintenance"
@@ -117,6 +118,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 	host := components.Host{
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
+		RescueData: p.maintenance.TakeRescueSnapshot,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster
@@ -144,6 +146,10 @@ func (p *process) serve(ctx context.Context) error {
 	return component.Parallel(serving, memory.Follow,
 		func(serving context.Context) error { return control.Serve(serving, p.claim.Control, p.routes()) },
 		func(serving context.Context) error { return p.monitor.Run(serving, p.claim.Status) },
+		func(serving context.Context) error {
+			descriptors.Watch(serving, func(err error) { p.Problems.Report("file descriptors", err) })
+			return nil
+		},
 		func(serving context.Context) error {
 			p.notifier.FeedWatchdog(serving, func() { p.Statuses() })
 			return nil

@@ -111,6 +111,9 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	if err := attempt.Await(ctx, etcd.check); err != nil {
 		return err
 	}
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
 
 	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
 	if err != nil {

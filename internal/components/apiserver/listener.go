@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/master/master/internal/files/descriptors"
 )
 
 // drainTime is how long requests have to finish once an attempt is cancelled.
@@ -33,7 +35,7 @@ func listen(ctx context.Context, address net.IP, port int) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{Listener: socket, connections: connrotation.NewConnectionTracker(), closed: make(chan struct{})}
+	l := &listener{Listener: descriptors.Limit(socket), connections: connrotation.NewConnectionTracker(), closed: make(chan struct{})}
 	context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, l.sever) })
 	return l, nil
 }

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/membership"
 )
@@ -52,8 +53,12 @@ func (s *server) checkDataIsThere() error {
 	missing := etcddir.ToBackendFileName(s.Dir.Etcd())
 	if database, err := os.Stat(missing); err == nil && database.Size() > 0 {
 		if missing = etcddir.ToWALDir(s.Dir.Etcd()); wal.Exist(missing) {
-			return nil
+			return checkWAL(missing)
 		}
+	}
+	// wal.Exist takes a directory that it cannot open for a missing one.
+	if _, err := os.ReadDir(missing); descriptors.Exhausted(err) {
+		return fmt.Errorf("%w; %s", err, descriptors.Remedy)
 	}
 	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; put it back, or stop master and run `master snapshot restore`", missing)
 }

@@ -61,6 +61,9 @@ func New(o Options) components.Component {
 type server struct{ Options }
 
 func (s *server) run(ctx context.Context, attempt *supervisor.Attempt, host components.Host) error {
+	if err := s.takeOver(ctx, attempt, host); err != nil || ctx.Err() != nil {
+		return err
+	}
 	socket, err := s.Dir.SocketAddress(datastore.SocketName)
 	if err != nil {
 		return err
@@ -81,31 +84,46 @@ func (s *server) run(ctx context.Context, attempt *supervisor.Attempt, host comp
 		return err
 	}
 	removePartialDefragmentation(s.Dir)
-	var clients clientServers
-	cfg.ServiceRegister = clients.add
-	server, err := embed.StartEtcd(cfg)
-	if err != nil && s.membership().InitialCluster != "" {
-		return fmt.Errorf("joining the cluster: %w; if the cluster has dropped this unfinished join, start with a new join file", err)
-	} else if err != nil {
-		return fmt.Errorf("starting etcd in %s: %w", s.Dir.Etcd(), err)
+	r, err := s.start(cfg, host)
+	if err != nil {
+		return err
 	}
-	defer func() {
-		// Close alone would wait seconds for open watches, and for ever on a
-		// server that never became ready.
-		clients.stop()
-		stop(server.Server)
-		server.Close()
-	}()
+	return s.supervise(ctx, attempt, host, r)
+}
 
-	return component.Parallel(ctx,
+// supervise looks after a running etcd until ctx ends or etcd fails, and then closes it.
+func (s *server) supervise(ctx context.Context, attempt *supervisor.Attempt, host components.Host, r *running) error {
+	defer s.closeUnlessOnlyCopy(ctx, host, r)
+	return component.Parallel(ctx, r.purge,
 		func(ctx context.Context) error {
-			if err := s.becomeReady(ctx, attempt, server.Server); err != nil {
+			if err := s.becomeReady(ctx, attempt, r.Server); err != nil {
 				return err
 			}
-			(&spaceManager{server: server.Server, dir: s.Dir, minFree: datadir.MustParseBytes(s.MinFreeSpace)}).run(ctx, host.OnStorage)
-			return nil
+			return s.maintain(ctx, attempt, host, r)
 		},
-		func(ctx context.Context) error { return s.awaitFailure(ctx, server) })
+		func(ctx context.Context) error { return s.awaitFailure(ctx, r.Etcd) })
+}
+
+// maintain watches etcd's files and its space until ctx ends.
+func (s *server) maintain(ctx context.Context, attempt *supervisor.Attempt, host components.Host, r *running) error {
+	space := &spaceManager{server: r.Server, dir: s.Dir, minFree: datadir.MustParseBytes(s.MinFreeSpace)}
+	for ctx.Err() == nil {
+		if r.guard.files.Load().follow() != nil {
+			if err := s.awaitFiles(ctx, attempt, host, &r.guard); err != nil {
+				return err
+			}
+			attempt.Running()
+			continue
+		}
+		if problem := space.reconcile(ctx); ctx.Err() == nil {
+			host.OnStorage(problem)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(spaceInterval):
+		}
+	}
+	return nil
 }
 
 func (s *server) awaitFailure(ctx context.Context, server *embed.Etcd) (err error) {

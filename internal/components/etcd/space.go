@@ -69,21 +69,6 @@ type spaceManager struct {
 	reclaimAfter, defragmentAfter time.Time
 }
 
-func (m *spaceManager) run(ctx context.Context, report func(error)) {
-	for {
-		problem := m.reconcile(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		report(problem)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(spaceInterval):
-		}
-	}
-}
-
 func (m *spaceManager) measure() (usage, error) {
 	backend := m.server.Backend()
 	u := usage{

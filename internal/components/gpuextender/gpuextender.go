@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/pkg/component"
@@ -80,7 +81,7 @@ func (o Options) run(ctx context.Context, attempt component.Attempt) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	routes := newRoutes(clientCA)
-	serving := server.SecureServingInfo{Listener: listener, Cert: cert, ClientCA: clientCA}
+	serving := server.SecureServingInfo{Listener: descriptors.Limit(listener), Cert: cert, ClientCA: clientCA}
 	stopped, listenerStopped, err := serving.Serve(routes, shutdownTimeout, ctx.Done())
 	if err != nil {
 		return err

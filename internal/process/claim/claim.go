@@ -93,6 +93,12 @@ func (o Options) prepareDirectory(ctx context.Context, lock *datadir.Lock) error
 	if err := spec.Dir.CheckRecorded(); err != nil {
 		return err
 	}
+	if err := CheckIdentity(spec); err != nil {
+		return err
+	}
+	if err := CheckExternalEtcd(ctx, spec); err != nil {
+		return err
+	}
 	o.Log.Info("Starting", "kubernetes", version.Kubernetes(), "dataDir", string(spec.Dir))
 	for _, notice := range spec.Notices {
 		o.Log.Warn(notice)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/wiring"
 )
 
@@ -21,8 +22,10 @@ func Listen(ctx context.Context, address string, port int, setting string) (net.
 		return nil, fmt.Errorf("%s is not an address of this host; change --bind-address", address)
 	case errors.Is(err, syscall.EACCES):
 		return nil, fmt.Errorf("this user may not listen on port %d; choose one above 1023 with %s", port, setting)
+	case err != nil:
+		return nil, err
 	}
-	return listener, err
+	return descriptors.Limit(listener), nil
 }
 
 // CheckPeerPort fails if etcd could not open its peer port.

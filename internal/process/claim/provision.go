@@ -27,6 +27,11 @@ func Provision(spec *wiring.Spec) error {
 			return err
 		}
 	}
+	if spec.HoldsData() {
+		if err := provisionIdentity(spec); err != nil {
+			return err
+		}
+	}
 	var configFiles []string
 	if spec.RunsEtcd() {
 		var text []byte

@@ -64,7 +64,7 @@ func (m *Maintenance) Run(ctx context.Context) error {
 	var tasks []func(context.Context) error
 	spec := m.state.Spec()
 	if spec.RunsAPIServer() {
-		tasks = append(tasks, m.renewCertificates, m.signForUnits)
+		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity)
 	}
 	if spec.UsesOtherAPIServer() {
 		tasks = append(tasks, m.renewUnitCertificate)
@@ -92,4 +92,9 @@ func (m *Maintenance) Invite(call *http.Request) (membership.Invitation, error) 
 // TakeFirstReadySnapshot saves the snapshot that readiness.snapshot asks for, unless the cluster has it.
 func (m *Maintenance) TakeFirstReadySnapshot(ctx context.Context) error {
 	return m.Snapshots.Take(ctx, snapshot.FirstReady)
+}
+
+// TakeRescueSnapshot saves the data of a running etcd whose files are lost.
+func (m *Maintenance) TakeRescueSnapshot(ctx context.Context) error {
+	return m.Snapshots.Take(ctx, snapshot.Rescue)
 }

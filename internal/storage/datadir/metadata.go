@@ -45,6 +45,8 @@ type Metadata struct {
 	Snapshots string `json:"snapshots,omitempty"`
 	// ConfigFiles are the files and directories that the last configuration referred to.
 	ConfigFiles []string `json:"configFiles,omitempty"`
+	// Identity is nil in a directory that only earlier releases have run.
+	Identity *Identity `json:"identity,omitempty"`
 	// Membership is empty for a master that has always been single.
 	Membership Membership `json:"membership,omitzero"`
 }

@@ -37,6 +37,10 @@ func Size(dir datadir.Dir) (datadir.Bytes, error) {
 // Copy writes a consistent copy of a directory's database, whether or
 // not its etcd is running.
 func Copy(ctx context.Context, dir datadir.Dir, out io.Writer) error {
+	// A running etcd comes first, because the file may not be the one that it has open.
+	if Serving(ctx, dir) {
+		return streamDatabase(ctx, dir, out)
+	}
 	database, err := os.Open(etcddir.ToBackendFileName(dir.Etcd()))
 	if err != nil {
 		return err

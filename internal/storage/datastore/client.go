@@ -3,6 +3,8 @@
 package datastore
 
 import (
+	"context"
+	"net"
 	"net/url"
 	"time"
 
@@ -38,4 +40,17 @@ func Dial(dir datadir.Dir) (*clientv3.Client, error) {
 			MinConnectTimeout: 5 * time.Second,
 		})},
 	})
+}
+
+// Serving reports whether a directory's etcd has its socket open.
+func Serving(ctx context.Context, dir datadir.Dir) bool {
+	socket, err := dir.SocketAddress(SocketName)
+	if err != nil {
+		return false
+	}
+	connection, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err == nil {
+		connection.Close()
+	}
+	return err == nil
 }

@@ -16,6 +16,8 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/master/master/internal/files/descriptors"
 )
 
 // maxDatabase is far above the largest quota that etcd supports.
@@ -84,7 +86,7 @@ func (r *archiveReader) readManifest(ctx context.Context) (err error) {
 }
 
 func (r *archiveReader) damaged(cause error) error {
-	if errors.Is(cause, context.Canceled) {
+	if errors.Is(cause, context.Canceled) || descriptors.Exhausted(cause) {
 		return cause
 	}
 	return fmt.Errorf("%s is damaged (%w); use another snapshot", r.path, cause)

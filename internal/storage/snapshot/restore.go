@@ -108,10 +108,20 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
 		*metadata = datadir.Metadata{
 			KubernetesVersion: manifest.KubernetesVersion, EtcdMember: manifest.Member, Endpoint: manifest.Endpoint,
-			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files,
+			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files, Identity: restoredIdentity(manifest),
 			ID: replaced.ID, Snapshots: replaced.Snapshots, Membership: datadir.Membership{Invitation: replaced.Membership.Invitation},
 		}
 	})
+}
+
+// restoredIdentity returns the snapshot's identity for data that is now in the embedded etcd.
+func restoredIdentity(manifest Manifest) *datadir.Identity {
+	if manifest.Identity == nil || manifest.Cluster == "" {
+		return nil
+	}
+	identity := *manifest.Identity
+	identity.Datastore, identity.ClusterUID = datadir.Embedded, ""
+	return &identity
 }
 
 // relocateConfig points the configuration at the restored copies of its files,

@@ -26,6 +26,12 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 		return Manifest{}, err
 	}
 	size, err := datastore.Size(dir)
+	if err != nil && datastore.Serving(ctx, dir) {
+		err = nil // a running etcd can still read a database that has been deleted
+	}
+	if errors.Is(err, fs.ErrNotExist) && metadata.HasDatastore && !metadata.ExternalEtcd {
+		return Manifest{}, fmt.Errorf("the datastore in %s is missing, and no running etcd has it open; put it back, or run `master snapshot restore`", dir.Etcd())
+	}
 	if errors.Is(err, fs.ErrNotExist) || metadata.ExternalEtcd {
 		return Manifest{}, fmt.Errorf("%s holds no datastore that is in use; name a master's directory with --data-dir, or back up an external etcd with its own tools", dir)
 	} else if err != nil {
@@ -37,11 +43,15 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 	}
 	manifest := Manifest{
 		Format: format, Created: time.Now().UTC(), Reason: reason, KubernetesVersion: metadata.KubernetesVersion,
-		Cluster: clusterOf(dir), Member: metadata.EtcdMember, Endpoint: metadata.Endpoint, Origin: metadata.ID,
+		Cluster: clusterOf(dir), Member: metadata.EtcdMember, Endpoint: metadata.Endpoint, Origin: metadata.ID, Identity: metadata.Identity,
 	}
 	small, err := gather(dir, metadata, &manifest)
 	if err != nil {
 		return Manifest{}, err
+	}
+	// Without this mark, a restore would take the snapshot for one that has no keys.
+	if manifest.Cluster == "" && metadata.HasClusterKeys {
+		return Manifest{}, errors.New("the etcd CA could not be read; try again")
 	}
 
 	database, err := os.CreateTemp(filepath.Dir(path), partialPattern)

@@ -75,7 +75,11 @@ func (s *Scheduler) Take(ctx context.Context, reason Reason) error {
 	}
 	// A snapshot must leave enough free space for etcd to keep accepting writes.
 	size, _ := datastore.Size(s.Dir) // the save reports a missing database
-	file, manifest, err := store.Save(ctx, reason, datadir.MustParseBytes(cfg.Etcd.MinFreeSpace)+size)
+	reserve := datadir.MustParseBytes(cfg.Etcd.MinFreeSpace) + size
+	if reason == Rescue {
+		reserve = 0 // etcd accepts no writes anyway
+	}
+	file, manifest, err := store.Save(ctx, reason, reserve)
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -10,7 +10,11 @@
 //	SHA256SUMS      the checksum of each of the above; always last
 package snapshot
 
-import "time"
+import (
+	"time"
+
+	"github.com/master/master/internal/storage/datadir"
+)
 
 // format is the version of the archive's layout that this binary writes.
 const format = 1
@@ -42,6 +46,7 @@ const (
 	BeforeJoin    Reason = "before-join"
 	BeforeUpgrade Reason = "before-upgrade"
 	BeforeRecover Reason = "before-recover"
+	Rescue        Reason = "rescue"
 )
 
 // Manifest describes a snapshot.
@@ -58,6 +63,8 @@ type Manifest struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// Origin is the ID of the data directory.
 	Origin string `json:"origin,omitempty"`
+	// Identity is nil in a snapshot from an earlier release.
+	Identity *datadir.Identity `json:"identity,omitempty"`
 	// Files maps each path in the configuration to its name in the archive.
 	Files map[string]string `json:"files,omitempty"`
 	// Omitted says which of those paths are not in the archive, and why.

@@ -1,0 +1,43 @@
+package descriptors
+
+import "net"
+
+// Limit returns a listener that closes a new connection at once when the process has no
+// descriptor to spare. It never refuses a connection from this process.
+func Limit(socket net.Listener) net.Listener { return &listener{Listener: socket, budget: process} }
+
+type listener struct {
+	net.Listener
+	budget *budget
+	// open counts its connections. The budget's mu guards it.
+	open int
+}
+
+func (l *listener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if admitted := l.budget.admit(l, conn); admitted != nil {
+			return admitted, nil
+		}
+		conn.Close()
+	}
+}
+
+// connection has a place in the budget until it is closed.
+type connection struct {
+	net.Conn
+	port   *listener
+	serial uint64
+}
+
+func (c *connection) Close() error {
+	err := c.Conn.Close()
+	b := c.port.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.remove(c)
+	return err
+}
