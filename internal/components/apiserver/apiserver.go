@@ -73,6 +73,9 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	if err := attempt.Await(ctx, etcd.check); err != nil {
 		return err
 	}
+	if err := s.checkCluster(ctx); err != nil {
+		return err
+	}
 
 	ctx, started, cancel := withStartGrace(ctx)
 	defer cancel()
