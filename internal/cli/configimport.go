@@ -5,11 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/migration/importer"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/pkg/config"
 )
+
+// maxOmissionsShown is far more than a real file has, because each omission needs a decision.
+const maxOmissionsShown = 500
 
 func (a *app) configImportCommand() *cobra.Command {
 	return &cobra.Command{
@@ -33,7 +37,7 @@ Run it on a host that has the files that the configuration names.`,
 				if err != nil {
 					return err
 				}
-				for _, omission := range omitted {
+				for _, omission := range abridge.List(omitted, maxOmissionsShown) {
 					fmt.Fprintln(command.ErrOrStderr(), "Not carried over:", omission)
 				}
 				if cfg.Origin("bindAddress") == config.OriginDefault {

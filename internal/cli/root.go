@@ -4,6 +4,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -11,9 +12,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/master/master/internal/cli/signals"
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/internal/wiring"
 )
@@ -47,14 +50,22 @@ func Main(extensions wiring.Extensions) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "master:", err)
-	if !a.understood {
-		fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
+	var stderr io.Writer = os.Stderr
+	if command.Name() == "start" {
+		// A log that nobody reads must not keep the process from exiting.
+		buffer := logging.NewBuffer(stderr)
+		defer buffer.Flush()
+		stderr = buffer
+	}
+	_, isUsage := errors.AsType[usageError](err)
+	if isUsage || errors.Is(err, wiring.ErrInvalidConfig) || !a.understood {
+		fmt.Fprintln(stderr, "master:", abridge.Text(err.Error()))
+		if !a.understood {
+			fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
+		}
 		return exitUsage
 	}
-	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, wiring.ErrInvalidConfig) {
-		return exitUsage
-	}
+	fmt.Fprintln(stderr, "master:", err)
 	return exitFailure
 }
 

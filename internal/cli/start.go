@@ -45,7 +45,7 @@ Without names it runs etcd, apiserver, controllers and scheduler.
 			}
 		})
 		return process.Run(ctx, process.Options{
-			Dir: a.dir, Extensions: a.extensions, Reload: signals.Hangup, Log: os.Stderr,
+			Dir: a.dir, Extensions: a.extensions, Reload: signals.Hangup, Log: os.Stderr, OwnsStreams: true,
 			Config: func() (*config.Config, error) { return flags.load(components) },
 			OnReady: func() {
 				if cfg, err := flags.load(components); err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text" {

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	watchInterval = 250 * time.Millisecond
+	watchInterval       = 250 * time.Millisecond
+	watchLeasesInterval = 5 * time.Second
 	// clearScreen moves a terminal's cursor to the top and erases what is below.
 	clearScreen = "\x1b[H\x1b[J"
 )
@@ -29,11 +30,19 @@ func (a *app) watchStatus(command *cobra.Command, format outputFormat) error {
 	out := command.OutOrStdout()
 	redraws := format == "" && printers.IsTerminal(out)
 	var (
-		last      control.Report
-		lastFrame string
+		last         control.Report
+		lastFrame    string
+		leasesReadAt time.Time
 	)
 	err := wait.PollUntilContextCancel(ctx, watchInterval, true, func(ctx context.Context) (bool, error) {
-		report, err := a.client().Status(ctx)
+		fetch := a.client().Status
+		if time.Since(leasesReadAt) > watchLeasesInterval {
+			fetch, leasesReadAt = a.client().FreshStatus, time.Now()
+		}
+		report, err := fetch(ctx)
+		for i := range report.Leaders {
+			report.Leaders[i].RenewTime = time.Time{} // a renewal is not a change worth printing
+		}
 		if ctx.Err() != nil {
 			return true, nil
 		} else if err != nil {

@@ -29,6 +29,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Short: "Wait until the components, the add-ons and the configured gates are ready",
 		Long: `Wait until every component is Running or Standby and healthy, every manifest is applied,
 its workloads are rolled out, and the gates in the configuration pass.
+Standby counts once the holder of the Lease has been seen to renew it.
 It may be started before the master. On timeout it exits 1 and names what is missing.`,
 		Example: `  master wait --timeout 10m && ./deploy.sh
   master wait --components-only && master token create --output ./worker`,
@@ -36,16 +37,23 @@ It may be started before the master. On timeout it exits 1 and names what is mis
 	}
 	timeout := command.Flags().Duration("timeout", 2*time.Minute, "give up after this long; 0 checks once")
 	componentsOnly := command.Flags().Bool("components-only", false, "do not wait for add-ons or gates")
+	requireLeaders := command.Flags().Bool("require-leaders", false, "also wait for a live leader of the scheduler and the controllers, if they run elsewhere")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *timeout < 0 {
 			return usagef("--timeout cannot be negative")
 		}
 		cluster := &clusterPoller{client: a.client(), deadline: time.Now().Add(*timeout)}
+		elected := &leaderCheck{fetch: a.client().FreshStatus, all: *requireLeaders, notBefore: time.Now().Add(lastCheckTimeout)}
 		return a.waitUntil(command.Context(), command.ErrOrStderr(), *timeout, func(report control.Report) ([]string, error) {
-			if components := unreadyComponents(report); len(components) > 0 || *componentsOnly {
-				return components, nil
+			missing := unreadyComponents(report)
+			if len(missing) == 0 && !*componentsOnly {
+				missing = cluster.missing(command.Context())
 			}
-			return cluster.missing(command.Context()), nil
+			if len(missing) > 0 {
+				elected.reset()
+				return missing, nil
+			}
+			return elected.missing(command.Context(), report), nil
 		})
 	}
 	return command
@@ -93,14 +101,11 @@ func (c *clusterPoller) missing(ctx context.Context) []string {
 }
 
 func describe(status supervisor.Status) string {
-	switch {
-	case status.Detail != "":
-		return fmt.Sprintf("%s (%s: %s)", status.Name, status.State, status.Detail)
-	case status.LastError != "":
-		return fmt.Sprintf("%s (%s: %s)", status.Name, status.State, status.LastError)
-	default:
-		return fmt.Sprintf("%s (%s)", status.Name, status.State)
+	// A component that keeps failing is often seen between two failures.
+	if note := explain(status, time.Minute); note != "" {
+		return fmt.Sprintf("%s (%s: %s)", status.Name, status.State, note)
 	}
+	return fmt.Sprintf("%s (%s)", status.Name, status.State)
 }
 
 // waitUntil polls the process until missing finds nothing, and shows what it

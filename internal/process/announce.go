@@ -42,6 +42,7 @@ func (p *process) announceReady(took time.Duration) {
 	}
 	log.Info("Ready")
 	if p.options.OnReady != nil {
+		p.log.Flush() // what OnReady prints belongs after the log so far
 		p.options.OnReady()
 	}
 }

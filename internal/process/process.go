@@ -25,6 +25,7 @@ import (
 	"github.com/master/master/internal/readiness"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/telemetry/problems"
 	"github.com/master/master/internal/upstream/etcdclient"
@@ -47,6 +48,8 @@ type Options struct {
 	Reload     <-chan os.Signal
 	Log        io.Writer
 	OnReady    func()
+	// OwnsStreams is set if Log is standard error, and the process may replace os.Stdout and os.Stderr.
+	OwnsStreams bool
 }
 
 func (o Options) resolve() (*wiring.Spec, error) {
@@ -60,6 +63,7 @@ func (o Options) resolve() (*wiring.Spec, error) {
 type process struct {
 	*state.State
 	options  Options
+	log      *logging.Log
 	notifier sdnotify.Notifier
 	claim    *claim.Claim
 
@@ -75,12 +79,20 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return wiring.Invalid(err)
 	}
-	log := logging.New(options.Log, spec.Config.Logging)
+	log := logging.NewBuffered(options.Log, spec.Config.Logging)
+	defer log.Flush()
+	if options.OwnsStreams {
+		restore, err := log.BufferStandardStreams()
+		if err != nil {
+			return err
+		}
+		defer restore()
+	}
 	if err := takeOverUpstream(spec, log); err != nil {
 		return err
 	}
 
-	p := &process{State: &state.State{Log: log.Logger(), Problems: problems.NewList(log.Logger())}, options: options, notifier: sdnotify.TakeNotifier()}
+	p := &process{State: &state.State{Log: log.Logger(), Problems: problems.NewList(log.Logger())}, options: options, log: log, notifier: sdnotify.TakeNotifier()}
 	p.SetSpec(spec)
 	p.maintenance = maintenance.New(p.State)
 	p.claim, err = claim.Take(ctx, claim.Options{Spec: spec, Log: p.Log, TakeSnapshot: p.maintenance.Snapshots.Take})
@@ -92,7 +104,7 @@ func Run(ctx context.Context, options Options) error {
 	defer p.claim.Release()
 
 	p.Cluster = p.claim.Cluster
-	p.monitor = monitor.New(p.State, p.maintenance.Snapshots)
+	p.monitor = monitor.New(p.State, p.maintenance.Snapshots, log)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
 	p.reloader = reload.Reloader{State: p.State, Host: p.newHost(log), Resolve: options.resolve, OnReload: p.monitor.Metrics.NoteReload}
@@ -127,6 +139,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 func (p *process) newTracker() *readiness.Tracker {
 	tracker := &readiness.Tracker{
 		Cluster: p.Cluster, Log: p.Log, Problems: p.Problems, Statuses: p.Statuses,
+		Leaders:  func() []leaders.Leader { return p.monitor.Leaders.Leaders(p.Statuses(), time.Now()) },
 		Settings: func() config.Readiness { return p.Spec().Config.Readiness },
 		Addons:   func() addons.Options { return wiring.AddonsOptions(p.Spec()) },
 	}

@@ -3,23 +3,16 @@ package process
 import (
 	"encoding/json"
 	"net/http"
-	"os"
 
 	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/supervisor"
-	"github.com/master/master/internal/upstream/version"
 )
 
 // routes lists everything that a command can ask of the running process.
 func (p *process) routes() *http.ServeMux {
 	mux := http.NewServeMux()
-	control.Handle(mux, "GET /status", func(*http.Request) (control.Report, error) {
-		return control.Report{
-			PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
-			Components: p.Statuses(), Problems: p.Problems.All(),
-		}, nil
-	})
+	control.Handle(mux, "GET /status", p.report)
 	control.Handle(mux, "GET /missing", func(call *http.Request) ([]string, error) {
 		return p.readiness.Missing(call.Context())
 	})

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/pkg/config"
 )
 
@@ -30,7 +33,9 @@ func actionsOf(settings config.Readiness) actions {
 type firstReady struct {
 	mu sync.Mutex
 	// done are the actions that have succeeded. A reload may ask for others.
-	done    actions
+	done actions
+	// failure is the result of the last try, which was at the actions tried.
+	tried   actions
 	failure error
 }
 
@@ -42,17 +47,24 @@ func (f *firstReady) missing(wanted actions) []string {
 	switch {
 	case wanted == f.done || wanted == actions{}:
 		return nil
-	case f.failure != nil:
+	case f.failure != nil && f.tried == wanted:
 		return []string{f.failure.Error()}
 	default:
 		return []string{"the snapshot or marker file of first readiness"}
 	}
 }
 
+// hasFailed reports whether the last try was at these actions, and failed.
+func (f *firstReady) hasFailed(wanted actions) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.failure != nil && f.tried == wanted
+}
+
 func (f *firstReady) record(tried actions, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.failure = err; err == nil {
+	if f.tried, f.failure = tried, err; err == nil {
 		f.done = tried
 	}
 }
@@ -60,8 +72,10 @@ func (f *firstReady) record(tried actions, err error) {
 func (t *Tracker) actOnFirstReadiness(ctx context.Context) {
 	const subject = "first readiness"
 	wanted := actionsOf(t.Settings())
-	if len(t.firstReady.missing(wanted)) == 0 {
+	if !t.firstReady.hasFailed(wanted) {
 		t.Problems.Set(subject, nil)
+	}
+	if len(t.firstReady.missing(wanted)) == 0 || !t.standbysHaveLeaders() {
 		return
 	}
 	if missing, err := t.missingInCluster(ctx); err != nil || len(missing) > 0 {
@@ -78,6 +92,16 @@ func (t *Tracker) actOnFirstReadiness(ctx context.Context) {
 		case <-time.After(firstReadyRetry):
 		}
 	}
+}
+
+// standbysHaveLeaders reports whether each component in Standby is behind a holder
+// that has been seen to renew its Lease, and is not overdue.
+func (t *Tracker) standbysHaveLeaders() bool {
+	statuses := t.Statuses()
+	return !slices.ContainsFunc(t.Leaders(), func(leader leaders.Leader) bool {
+		status, _ := supervisor.Find(statuses, leader.Component)
+		return status.State == supervisor.Standby && !leader.RenewalSeen
+	})
 }
 
 func (t *Tracker) perform(ctx context.Context, wanted actions) error {

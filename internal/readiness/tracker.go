@@ -14,6 +14,7 @@ import (
 
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/internal/telemetry/problems"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
@@ -32,6 +33,7 @@ type Tracker struct {
 	Settings func() config.Readiness
 	Addons   func() addons.Options
 	Statuses func() []supervisor.Status
+	Leaders  func() []leaders.Leader
 	// TakeSnapshot saves the snapshot of first readiness. It is nil in a process without etcd.
 	TakeSnapshot func(context.Context) error
 

@@ -114,6 +114,7 @@ func (c *Component) backOff(round context.Context, err error, wait time.Duration
 	c.publish(Event{Failure: err}, func(status *Status) {
 		status.enter(Backoff, "")
 		status.LastError, status.LastReason, status.NextRetry = err.Error(), reasonOf(err), time.Now().Add(wait)
+		status.LastErrorTime = time.Now()
 	})
 	select {
 	case <-round.Done():

@@ -28,10 +28,11 @@ type Status struct {
 	Detail   string `json:"detail,omitempty"`
 	Restarts int    `json:"restarts"`
 	// LastError is why the last failed attempt ended. It is kept after a recovery.
-	LastError  string    `json:"lastError"`
-	LastReason Reason    `json:"lastReason,omitempty"`
-	NextRetry  time.Time `json:"nextRetry,omitzero"`
-	Lease      *Lease    `json:"lease,omitempty"`
+	LastError     string    `json:"lastError"`
+	LastErrorTime time.Time `json:"lastErrorTime,omitzero"`
+	LastReason    Reason    `json:"lastReason,omitempty"`
+	NextRetry     time.Time `json:"nextRetry,omitzero"`
+	Lease         *Lease    `json:"lease,omitempty"`
 }
 
 // Lease is a component's Lease as last observed.

@@ -1,11 +1,11 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"reflect"
 
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/userfile"
 )
 
@@ -27,13 +27,13 @@ func Load(path string) (*Config, error) {
 	// The header is checked first, so that another program's file gives one error and
 	// not a list of unknown keys.
 	if cfg.APIVersion != APIVersion || cfg.Kind != Kind {
-		return nil, fmt.Errorf("%s is a %s %s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's and OpenShift 3's",
+		return nil, fmt.Errorf("%s is a %.100s %.100s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's and OpenShift 3's",
 			path, cfg.APIVersion, cfg.Kind, APIVersion, Kind)
 	}
 	if len(documents) > 1 {
 		d.fail(documents[1], "", "a second document begins here; keep one in this file")
 	}
-	return cfg, errors.Join(d.errs...)
+	return cfg, abridge.Join(d.errs)
 }
 
 // File is the absolute path of the file that c was loaded from, if any.

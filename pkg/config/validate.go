@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/master/master/internal/files/abridge"
 )
 
 const (
@@ -34,7 +35,7 @@ func (c *Config) Validate() error {
 	v.process()
 	v.check(c.LeaderElection.ResourceName == "", "leaderElection.resourceName",
 		"components cannot share a Lease; set the name under one component")
-	return errors.Join(v.errs...)
+	return abridge.Join(v.errs)
 }
 
 type validator struct {

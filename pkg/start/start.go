@@ -38,7 +38,9 @@ type Options struct {
 	Components       []component.Component
 	SchedulerPlugins frameworkruntime.Registry
 	Controllers      []controllers.Controller
-	// Log receives the log. Nil means standard error.
+	// Log receives the log, one call at a time, from a goroutine of its own. Lines are
+	// dropped while it is 8 MiB behind, and Run waits up to a second for the last
+	// ones. Nil means standard error.
 	Log io.Writer
 	// OnReady, if set, is called once, when every component has become ready.
 	OnReady func()

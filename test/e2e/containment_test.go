@@ -111,7 +111,7 @@ controllers:
 			requireOnlyRestarted(t, m, before, c.component)
 		}
 	}
-	harness.Contains(t, m.CLI("status"), "scheduler: last failure: panic: injected at bind")
+	harness.Contains(t, m.CLI("status"), "scheduler: an earlier attempt failed ", " ago: panic: injected at bind")
 
 	for _, component := range []string{"apiserver", "etcd"} {
 		load.AwaitProgress()

@@ -29,7 +29,9 @@ func Launch(t testing.TB, command *exec.Cmd) *Process {
 	log, err := os.Create(p.logFile)
 	Must(t, err)
 	defer log.Close()
-	command.Stdout, command.Stderr = log, log
+	if command.Stderr == nil {
+		command.Stdout, command.Stderr = log, log
+	}
 	// A test that times out runs no clean-up.
 	command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL})
 	Must(t, command.Start())

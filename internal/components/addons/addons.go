@@ -16,6 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/atomicfile"
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/kube/clientconfig"
@@ -100,7 +101,7 @@ func (o Options) configure() (component.Plan, error) {
 	}
 	return component.Plan{
 		Settings: o.settings(),
-		Verify:   func(context.Context) error { return errors.Join(load(files, builtin).mistakes...) },
+		Verify:   func(context.Context) error { return abridge.Join(load(files, builtin).mistakes) },
 		Run: func(ctx context.Context, attempt component.Attempt) error {
 			owner, err := o.owner()
 			if err != nil {

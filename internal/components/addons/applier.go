@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"github.com/master/master/internal/files/abridge"
 )
 
 const (
@@ -126,7 +128,7 @@ func (a *applier) pass(ctx context.Context, state *rollout, files listing) (fini
 	if settled {
 		next.Revision = a.revision(files)
 	}
-	next.Problems = summarize(slices.Concat(state.mistakes, failures))
+	next.Problems = abridge.List(slices.Concat(state.mistakes, failures), abridge.MaxErrors)
 	for _, problem := range next.Problems {
 		if !slices.Contains(a.record.Problems, problem) {
 			klog.FromContext(ctx).Error(nil, problem)

@@ -41,8 +41,13 @@ type source struct {
 func load(files listing, builtin []manifest) source {
 	s := source{mistakes: slices.Clone(files.mistakes)}
 	origins := map[identity]string{}
+	var reader userfile.StreamReader
 	for _, path := range files.paths {
-		documents, mistakes := userfile.ReadStream(path)
+		if len(s.mistakes) > maxEntries {
+			s.mistakes = slices.Insert(s.mistakes, 0, fmt.Errorf("%s: this file and the later ones are not applied, after more than %d mistakes", path, maxEntries))
+			break
+		}
+		documents, mistakes := reader.Read(path)
 		s.mistakes = append(s.mistakes, mistakes...)
 		for _, document := range documents {
 			s.add(fmt.Sprintf("%s:%d", path, document.Line), document.JSON, origins)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,9 +18,6 @@ const (
 	// recordName is the ConfigMap, in kube-system, that holds the Record.
 	recordName = "master-addons"
 	recordKey  = "record.json"
-
-	maxProblems      = 50
-	maxProblemLength = 1000
 )
 
 // ErrNoRecord means that no manifests have been applied to the cluster.
@@ -73,16 +69,4 @@ func (r Record) write(ctx context.Context, client kubernetes.Interface) error {
 	stored := applycorev1.ConfigMap(recordName, metav1.NamespaceSystem).WithData(map[string]string{recordKey: string(data)})
 	_, err = client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, stored, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 	return err
-}
-
-// summarize bounds the problems, since they go into the Record and the log.
-func summarize(problems []error) []string {
-	var texts []string
-	for _, problem := range problems[:min(len(problems), maxProblems)] {
-		texts = append(texts, fmt.Sprintf("%.*s", maxProblemLength, problem))
-	}
-	if more := len(problems) - maxProblems; more > 0 {
-		texts = append(texts, fmt.Sprintf("%d more problems with the manifests", more))
-	}
-	return texts
 }

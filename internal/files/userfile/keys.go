@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/master/master/internal/files/abridge"
 )
 
 // Key returns the key that a struct tag of the format, "yaml" or "json", gives a
@@ -50,20 +52,24 @@ func Children(node *yaml.Node) map[string]yaml.Node {
 // CheckKeys reports the first key that a mapping in a file's document repeats.
 func CheckKeys(root *yaml.Node, path string) error {
 	if err := findRepeatedKey(root); err != nil {
-		return locate(err, path, 0)
+		return abridge.Join([]error{locate(err, path, 0)})
 	}
 	return nil
 }
 
+// maxOddKeys bounds a mapping's merges, and its keys that are not scalars. The YAML
+// library builds an error for every pair of them.
+const maxOddKeys = 32
+
 func findRepeatedKey(node *yaml.Node) error {
 	if node.Kind == yaml.MappingNode {
-		seen := map[string]bool{}
+		seen := map[string]int{}
 		for pair := range slices.Chunk(node.Content, 2) {
-			key := pair[0]
-			if key.Kind == yaml.ScalarNode && key.Tag != "!!merge" && seen[key.Value] {
-				return fmt.Errorf("line %d: the key %q is repeated; keep one, or put --- between two objects", key.Line, key.Value)
+			key := resolve(pair[0])
+			seen[key.Value]++
+			if plain := key.Kind == yaml.ScalarNode && key.Tag != "!!merge"; plain && seen[key.Value] > 1 || seen[key.Value] > maxOddKeys {
+				return fmt.Errorf("line %d: the key %q is repeated; keep one, or put --- between two objects", pair[0].Line, key.Value)
 			}
-			seen[key.Value] = true
 		}
 	}
 	for _, child := range node.Content {

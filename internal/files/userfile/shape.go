@@ -3,7 +3,6 @@ package userfile
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -13,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/suggest"
 )
 
@@ -41,7 +41,7 @@ func (s Shape) Read(path string) ([]byte, error) {
 	}
 	c := checker{Shape: s, path: path}
 	if c.check(root, s.Type, s.Kind); len(c.errs) > 0 {
-		return nil, errors.Join(c.errs...)
+		return nil, abridge.Join(c.errs)
 	}
 	return documentJSON(root, path)
 }

@@ -17,6 +17,9 @@ import (
 // maxStreamBytes leaves room for the largest operators' bundles of CRDs.
 const maxStreamBytes = 16 << 20
 
+// maxDocuments bounds the documents of a file, and so the errors about them.
+const maxDocuments = 10_000
+
 var (
 	separator   = regexp.MustCompile(`(?m)^---(\s|$)`)
 	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -33,10 +36,14 @@ type Document struct {
 	JSON []byte
 }
 
-// ReadStream parses a file of YAML documents, or one JSON document, and gives
+// StreamReader reads files that share one limit on what their aliases may add. The
+// zero value is ready for use.
+type StreamReader struct{ added size }
+
+// Read parses a file of YAML documents, or one JSON document, and gives
 // values the types that kubectl would. It returns the documents that are sound,
 // and an error that begins with FILE:LINE for each of the others.
-func ReadStream(path string) (documents []Document, mistakes []error) {
+func (r *StreamReader) Read(path string) (documents []Document, mistakes []error) {
 	raw, err := readText(path, maxStreamBytes)
 	if err != nil {
 		return nil, []error{err}
@@ -49,7 +56,10 @@ func ReadStream(path string) (documents []Document, mistakes []error) {
 	start, linesBefore := 0, 0
 	for _, next := range append(separator.FindAllIndex(text, -1), []int{len(text)}) {
 		part := text[start:next[0]]
-		if document, err := parsePart(part); err != nil {
+		if len(documents)+len(mistakes) == maxDocuments {
+			return documents, append(mistakes, fmt.Errorf("%s:%d: the file passes the limit of %d documents here, and the rest is not read", path, linesBefore+1, maxDocuments))
+		}
+		if document, err := r.parsePart(part); err != nil {
 			mistakes = append(mistakes, fmt.Errorf("%w%s", locate(err, path, linesBefore), likelyCause(part)))
 		} else if document.JSON != nil {
 			documents = append(documents, Document{linesBefore + document.Line, document.JSON})
@@ -59,7 +69,7 @@ func ReadStream(path string) (documents []Document, mistakes []error) {
 	return documents, mistakes
 }
 
-func parsePart(part []byte) (Document, error) {
+func (r *StreamReader) parsePart(part []byte) (Document, error) {
 	var root yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(part))
 	if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -75,10 +85,15 @@ func parsePart(part []byte) (Document, error) {
 	if content.ShortTag() == "!!null" {
 		return Document{}, nil
 	}
-	// Without aliases, a document has far fewer values than bytes.
-	if budget := 2 * len(part); !withinLimits(content, 0, &budget) {
-		return Document{}, fmt.Errorf("line %d: this nests deeper than %d levels or expands too far; check its aliases", content.Line, maxDepth)
+	// A small document gets fewer values, so that measuring many of them stays cheap.
+	document := expansion{limit: size{min(maxAdded.values, 2*len(part)), maxAdded.bytes}}
+	if !document.add(content) {
+		return Document{}, fmt.Errorf("line %d: %w", content.Line, document.refusal())
 	}
+	if r.added.plus(document.used).exceeds(maxAddedToAll) {
+		return Document{}, fmt.Errorf("line %d: the aliases of this and the earlier documents expand past %s; use fewer aliases", content.Line, maxAddedToAll)
+	}
+	r.added = r.added.plus(document.used)
 	if err := findRepeatedKey(content); err != nil {
 		return Document{}, err
 	}

@@ -16,7 +16,7 @@ func readStream(t *testing.T, content string) (documents, mistakes string) {
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	found, errs := ReadStream(path)
+	found, errs := new(StreamReader).Read(path)
 	for _, document := range found {
 		documents += fmt.Sprintf("%d%s", document.Line, document.JSON)
 	}

@@ -16,12 +16,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const (
-	maxBytes = 1 << 20
-	maxDepth = 64
-	// maxNodes counts values with aliases expanded, which is what stops an alias bomb.
-	maxNodes = 200_000
-)
+const maxBytes = 1 << 20
 
 // ReadText returns a file as UTF-8 without a byte order mark.
 func ReadText(path string) ([]byte, error) { return readText(path, maxBytes) }
@@ -48,7 +43,7 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 		text = jsonString.ReplaceAllFunc(text, requote)
 	}
 	var roots []*yaml.Node
-	budget := maxNodes
+	expanded := expansion{limit: maxSettings, whole: true}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -57,8 +52,8 @@ func ReadDocuments(path string) ([]*yaml.Node, error) {
 			return nil, fmt.Errorf("%w%s", locate(err, path, 0), likelyCause(text))
 		}
 		root := document.Content[0]
-		if !withinLimits(root, 0, &budget) {
-			return nil, fmt.Errorf("%s nests deeper than %d levels or expands to more than %d values; check its aliases", path, maxDepth, maxNodes)
+		if !expanded.add(root) {
+			return nil, fmt.Errorf("%s:%d: %w", path, root.Line, expanded.refusal())
 		}
 		if root.ShortTag() != "!!null" {
 			roots = append(roots, root)
@@ -103,19 +98,4 @@ func ReadDocument(path string) (*yaml.Node, error) {
 		return nil, fmt.Errorf("%s:%d: a second document begins here; keep one in this file", path, roots[1].Line)
 	}
 	return roots[0], nil
-}
-
-func withinLimits(node *yaml.Node, depth int, budget *int) bool {
-	if *budget--; *budget < 0 || depth > maxDepth {
-		return false
-	}
-	if node.Kind == yaml.AliasNode {
-		return withinLimits(node.Alias, depth+1, budget)
-	}
-	for _, child := range node.Content {
-		if !withinLimits(child, depth+1, budget) {
-			return false
-		}
-	}
-	return true
 }

@@ -16,7 +16,7 @@ func LoadKubeconfig(path string) (*rest.Config, error) {
 	if path == "" {
 		return rest.InClusterConfig()
 	}
-	if err := userfile.CheckInputs(path); err != nil {
+	if err := userfile.CheckUpstreamInput(path); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	// The deferred loader is avoided because it silently falls back to in-cluster credentials.

@@ -33,17 +33,24 @@ func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) 
 	if err != nil {
 		return err
 	}
+	failed := false
 	for pause := time.Minute; ; {
 		pair, err := tls.LoadX509KeyPair(cluster.CertFile, cluster.CertFile)
 		if err != nil {
+			failed = true
 			report(err)
 		} else if cert := pair.Leaf; isUnitCert(cert) {
 			life := cert.NotAfter.Sub(cert.NotBefore)
 			// The pause is at most a minute, because the clock may jump or the host may sleep.
 			if pause = min(life/20, time.Minute); time.Until(cert.NotAfter) < life/2 {
 				if err := renew(ctx, client, cert, cluster.CertFile); ctx.Err() == nil {
+					failed = err != nil
 					report(err)
 				}
+			} else if failed {
+				// Someone has replaced the file.
+				failed = false
+				report(nil)
 			}
 		}
 		select {

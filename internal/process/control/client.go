@@ -42,6 +42,11 @@ func (c Client) Status(ctx context.Context) (Report, error) {
 	return Call[Report](ctx, c, http.MethodGet, "/status")
 }
 
+// FreshStatus is Status after the process has read the Leases that it does not hold.
+func (c Client) FreshStatus(ctx context.Context) (Report, error) {
+	return Call[Report](ctx, c, http.MethodGet, "/status?readLeases=true")
+}
+
 // Restart asks for a new attempt of a component, and returns its status from just before.
 func (c Client) Restart(ctx context.Context, component string) (supervisor.Status, error) {
 	return Call[supervisor.Status](ctx, c, http.MethodPost, "/restart?component="+url.QueryEscape(component))

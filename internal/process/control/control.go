@@ -14,6 +14,7 @@ import (
 
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 )
 
 const socketName = "control"
@@ -23,6 +24,9 @@ type Report struct {
 	PID        int                 `json:"pid"`
 	Kubernetes string              `json:"kubernetesVersion"`
 	Components []supervisor.Status `json:"components"`
+	// Leaders has the components that work under a Lease, and the scheduler and the
+	// controllers wherever they run.
+	Leaders []leaders.Leader `json:"leaders,omitempty"`
 	// StatusAddress is where other hosts reach the status port.
 	StatusAddress string `json:"statusAddress"`
 	// Problems are what is wrong with the process itself, such as a refused reload.

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/master/master/internal/pki/credentials"
@@ -17,6 +20,8 @@ import (
 	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/events"
+	"github.com/master/master/internal/telemetry/leaders"
+	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/telemetry/metrics"
 	"github.com/master/master/internal/telemetry/statusport"
 	"github.com/master/master/pkg/component"
@@ -27,18 +32,21 @@ import (
 // Monitor reports on one process.
 type Monitor struct {
 	Metrics *metrics.Metrics
+	Leaders *leaders.Follower
 
 	state  *state.State
 	logger *stateLogger
 	events *events.Reporter
-	leases *metrics.Leases
 }
 
 // New must be called before any component starts.
-func New(s *state.State, snapshots *snapshot.Scheduler) *Monitor {
+func New(s *state.State, snapshots *snapshot.Scheduler, log *logging.Log) *Monitor {
 	m := &Monitor{state: s, logger: newStateLogger(s.Log), events: events.NewReporter()}
-	m.leases = &metrics.Leases{Components: m.components}
-	collectors := []prometheus.Collector{m.leases, metrics.Certificates(s.Spec().PKI())}
+	m.Leaders = leaders.NewFollower((&leaseTargets{monitor: m}).list)
+	collectors := []prometheus.Collector{
+		metrics.Leases{Components: m.components, Follower: m.Leaders}, metrics.Certificates(s.Spec().PKI()),
+		metrics.DroppedLines(func() int { return log.Drops().Lines }),
+	}
 	if s.Spec().RunsEtcd() {
 		interval := func() time.Duration { return s.Spec().Config.Snapshots.Interval }
 		collectors = append(collectors, metrics.Snapshots{Last: snapshots.Last, Interval: interval})
@@ -76,8 +84,11 @@ func (m *Monitor) Run(ctx context.Context, listener net.Listener) error {
 		if err != nil {
 			return err
 		}
+		readLease := func(ctx context.Context, name types.NamespacedName) (*coordinationv1.Lease, error) {
+			return client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+		}
 		tasks = append(tasks,
-			func(ctx context.Context) error { return m.leases.Follow(ctx, client.CoordinationV1()) },
+			func(ctx context.Context) error { return m.Leaders.Follow(ctx, readLease) },
 			func(ctx context.Context) error { return m.events.Run(ctx, client.CoreV1(), m.state.Log) })
 	}
 	return component.Parallel(ctx, tasks...)

@@ -108,9 +108,13 @@ func (s *Scheduler) saveOnSchedule(ctx context.Context) error {
 	if earlier, _ := NewStore(s.Dir, Directory(s.Config())).Own(ctx); len(earlier) > 0 {
 		s.locked(func() { s.newest = earlier[len(earlier)-1].Created })
 	}
-	tried := time.Now()
+	tried, scheduled := time.Now(), false
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		interval := s.Config().Snapshots.Interval
+		if interval == 0 && scheduled {
+			s.Problems.Set("snapshots", nil) // no later save would clear it
+		}
+		scheduled = interval > 0
 		newest, _ := s.Last()
 		// A snapshot from the future means that the clock has been set back.
 		due := time.Since(newest) >= interval || time.Until(newest) > 0

@@ -16,6 +16,8 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
+	"github.com/master/master/internal/files/abridge"
+	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/pkg/config"
 )
 
@@ -27,9 +29,11 @@ type Log struct {
 	verbosity int
 	output    slog.Handler
 	repeats   repeats
+	// buffers are in front of the log, and then of standard output. An unbuffered log has none.
+	buffers []*Buffer
 }
 
-// New returns a log that writes to out.
+// New returns a log that writes each line to out before it returns, which suits a short command.
 func New(out io.Writer, settings config.Logging) *Log {
 	l := &Log{verbosity: settings.Verbosity, output: &textHandler{out: out}}
 	if settings.Format == "json" {
@@ -43,6 +47,8 @@ func (l *Log) Capture() error {
 	klogFlags := flag.NewFlagSet("", flag.ContinueOnError)
 	klog.InitFlags(klogFlags)
 	klog.SetLoggerWithOptions(logr.New(&sink{log: l}), klog.ContextualLogger(true), klog.WriteKlogBuffer(l.writeKlogLine))
+	// klog's own flush hook is not used, because klog calls it with the lock held that every line needs.
+	exits.BeforeExit(l.Flush)
 	log.SetFlags(0)
 	log.SetOutput(standardWriter{l})
 	return klogFlags.Set("v", strconv.Itoa(l.verbosity))
@@ -56,6 +62,14 @@ func (l *Log) Logger() *slog.Logger { return slog.New(&operatorHandler{log: l}) 
 // the same identity count as repeats.
 func (l *Log) write(level slog.Level, identity, message string, attrs []slog.Attr) {
 	now := time.Now()
+	if level >= slog.LevelWarn {
+		identity, message = abridge.Text(identity), abridge.Text(message)
+		for i, attr := range attrs {
+			if attr.Key != StackKey && attr.Value.Kind() == slog.KindString {
+				attrs[i].Value = slog.StringValue(abridge.Text(attr.Value.String()))
+			}
+		}
+	}
 	if level >= slog.LevelWarn && identity != "" {
 		suppressed, show := l.repeats.admit(identity, now)
 		if !show {

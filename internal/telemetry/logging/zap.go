@@ -48,6 +48,7 @@ func (c *zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 	case entry.Level > zapcore.ErrorLevel:
 		// Panic and Fatal messages are never filtered, because the process is about to exit.
 		c.log.write(slog.LevelError, "", entry.Message, append(line.attrs, slog.String(ComponentKey, "etcd")))
+		c.log.Flush()
 		return nil
 	case entry.Level == zapcore.ErrorLevel:
 		line.level = slog.LevelError

@@ -38,10 +38,11 @@ func (c Component) lease() (lease types.NamespacedName, elects bool) {
 	if c.Lease != nil {
 		return types.NamespacedName{Namespace: c.Lease.Namespace, Name: c.Lease.Name}, true
 	}
-	return defaultLease(c.Name), c.HasLease && !c.State.Ready()
+	return DefaultLease(c.Name), c.HasLease && !c.State.Ready()
 }
 
-func defaultLease(component string) types.NamespacedName {
+// DefaultLease returns the Lease of a component that nothing configures.
+func DefaultLease(component string) types.NamespacedName {
 	return types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: cmp.Or(stockLeases[component], "master-"+component)}
 }
 

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/master/master/internal/files/abridge"
 )
 
 // List holds at most one problem for each subject.
@@ -28,7 +30,7 @@ func (l *List) Set(subject string, err error) (had bool) {
 	_, had = l.bySubject[subject]
 	delete(l.bySubject, subject)
 	if err != nil {
-		l.bySubject[subject] = subject + ": " + err.Error()
+		l.bySubject[subject] = abridge.Text(subject + ": " + err.Error())
 	}
 	return had
 }

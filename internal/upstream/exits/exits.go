@@ -15,6 +15,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
@@ -47,9 +48,21 @@ func install(godebug string) {
 	utilruntime.PanicHandlers = append([]func(context.Context, any){containPanic}, utilruntime.PanicHandlers...)
 }
 
+var beforeExit atomic.Pointer[func()]
+
+// BeforeExit sets the function to call before a klog exit, or a panic that utilruntime sees, ends the process.
+func BeforeExit(flush func()) { beforeExit.Store(&flush) }
+
+func flushLog() {
+	if flush := beforeExit.Load(); flush != nil {
+		(*flush)()
+	}
+}
+
 func containExit(code int) {
 	who := Current()
 	if who.component == "" {
+		flushLog()
 		os.Exit(code)
 	}
 	if who.scope != nil {
@@ -61,7 +74,11 @@ func containExit(code int) {
 func containPanic(_ context.Context, value any) {
 	who, stack := Current(), string(debug.Stack())
 	// net/http recovers from a handler's panic, so only that request fails.
-	if who.component == "" || servesRequest(stack) {
+	if servesRequest(stack) {
+		return
+	}
+	if who.component == "" {
+		flushLog()
 		return
 	}
 	who.Fail(&Fault{Message: fmt.Sprint(value), Stack: stack})

@@ -32,7 +32,7 @@ func CheckFiles(args config.Args) error {
 		if !namesFile(arg) {
 			continue
 		}
-		if err := userfile.CheckInputs(arg.Value); err != nil {
+		if err := userfile.CheckUpstreamInput(arg.Value); err != nil {
 			errs = append(errs, fmt.Errorf("%s: --%s: %w", arg.Origin, arg.Name, err))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/files/userfile"
 )
@@ -75,14 +76,17 @@ func ReadFile(path string) (Policy, error) {
 
 func parse(data []byte) (Policy, error) {
 	var f file
-	errs := []error{decode(data, &f)}
+	var errs []error
+	if err := decode(data, &f); err != nil {
+		errs = append(errs, err)
+	}
 	policy := Policy{Limits: f.Limits, scopes: map[Rule][]Namespaces{}}
 	for _, p := range f.Profiles {
 		for _, err := range p.addTo(policy) {
 			errs = append(errs, fmt.Errorf("profile %q: %w", p.Name, err))
 		}
 	}
-	if err := errors.Join(errs...); err != nil || len(policy.scopes) > 0 {
+	if err := abridge.Join(errs); err != nil || len(policy.scopes) > 0 {
 		return policy, err
 	}
 	return policy, errors.New("no strategy is enabled, so nothing would ever move; enable one under a profile's plugins")

@@ -1,0 +1,31 @@
+package process
+
+import (
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/master/master/internal/files/abridge"
+	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/upstream/version"
+)
+
+// report answers `master status`.
+func (p *process) report(call *http.Request) (control.Report, error) {
+	began := time.Now()
+	if call.FormValue("readLeases") == "true" && p.Cluster != nil {
+		p.monitor.Leaders.Refresh(call.Context())
+	}
+	statuses := p.Statuses()
+	for i := range statuses {
+		statuses[i].LastError = abridge.Text(statuses[i].LastError)
+	}
+	problems := p.Problems.All()
+	if problem := p.log.Drops().Problem(); problem != "" {
+		problems = append(problems, problem)
+	}
+	return control.Report{
+		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
+		Components: statuses, Leaders: p.monitor.Leaders.Leaders(statuses, began), Problems: problems,
+	}, nil
+}
