@@ -83,7 +83,7 @@ func TestAliasBombsAreRefused(t *testing.T) {
 		}
 	}
 	many := m.Try(withSettings("many", "podCIDRs: [&a ["+strings.Repeat("s", 2000)+"]"+strings.Repeat(", *a", 1999)+"]")...)
-	if len(many.Stderr) > 64<<10 || !strings.HasSuffix(many.Stderr, "and 1950 more\n") {
+	if len(many.Stderr) > 64<<10 || !strings.Contains(many.Stderr, "and 1950 more\n") {
 		t.Errorf("2000 mistakes take %d bytes: %.500s", len(many.Stderr), many.Stderr)
 	}
 

@@ -49,8 +49,11 @@ func TestStatusAndWaitKnowWhoLeads(t *testing.T) {
 	if len(report.Components) != 2 || len(report.Leaders) != 2 || report.Leaders[0].State != "Elsewhere" {
 		t.Errorf("the JSON is %+v", report)
 	}
-	awaitStatus(standby, "controllers: this process may not read the Lease kube-system/renamed")
-	refuses(standby, "controllers (Unknown", "--require-leaders")
+	stranger := harness.New(t)
+	stranger.Start("scheduler", "--config", file, "--kubeconfig", api.Kubeconfig("stranger"))
+	stranger.Status("scheduler")
+	awaitStatus(stranger, "controllers: this process may not read the Lease kube-system/renamed")
+	stranger.Kill()
 
 	// The Leases are fresh, and last for another hour.
 	holder.Kill()
@@ -63,4 +66,5 @@ func TestStatusAndWaitKnowWhoLeads(t *testing.T) {
 	api.Write("scheduler.yaml", schedulerHeader+"leaderElection: {leaderElect: false}\n")
 	api.Signal(syscall.SIGHUP)
 	awaitStatus(api, "scheduler: leader election is off")
+	refuses(api, "scheduler (Unknown", "--require-leaders")
 }
