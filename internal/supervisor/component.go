@@ -128,6 +128,7 @@ func (c *Component) backOff(round context.Context, err error, wait time.Duration
 			status.Failures++
 		}
 		status.LastError, status.LastReason, status.NextRetry = err.Error(), reasonOf(err), time.Now().Add(wait)
+		status.LastErrorTime = time.Now()
 	})
 	select {
 	case <-round.Done():
