@@ -22,14 +22,16 @@ type rival struct {
 	*harness.Master
 	network *harness.Proxy
 	args    []string
+	// settings are the content of its configuration file.
+	settings string
 }
 
 func startRival(t *testing.T, api *harness.Master, settings string, components ...string) *rival {
-	r := &rival{Master: harness.NewFaulty(t), network: harness.NewProxy(t, api.SecurePort)}
+	r := &rival{Master: harness.NewFaulty(t), network: harness.NewProxy(t, api.SecurePort), settings: quickRetries + settings}
 	kubeconfig := r.EditKubeconfig("kubeconfig", api.AdminKubeconfig(), func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
 		cluster.Server = "https://" + r.network.Address
 	})
-	r.args = slices.Concat(components, []string{"--kubeconfig", kubeconfig, "--config", r.Write("master.yaml", quickRetries+settings)})
+	r.args = slices.Concat(components, []string{"--kubeconfig", kubeconfig, "--config", r.Write("master.yaml", r.settings)})
 	r.Start(r.args...)
 	return r
 }
@@ -68,7 +70,7 @@ type faultRun struct {
 func runFaults(t *testing.T, seed uint64, count int, leaseDuration time.Duration) {
 	t.Log("seed", seed)
 	r := &faultRun{t: t, random: rand.New(rand.NewPCG(seed, 0)), api: harness.New(t), leaseDuration: leaseDuration}
-	r.api.StartReady(append(r.api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "2")...)
+	r.api.StartReady(append(r.api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "2", "--config", r.api.Write("master.yaml", ""))...)
 	r.client = r.api.Client()
 	retryPeriod := min(leaseDuration/4, 500*time.Millisecond)
 	settings := fmt.Sprintf("leaderElection: {leaseDuration: %s, renewDeadline: %s, retryPeriod: %s}", leaseDuration, leaseDuration*4/5, retryPeriod)

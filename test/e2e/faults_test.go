@@ -41,6 +41,14 @@ var faults = []struct {
 		r.network.Reset()
 		return r.network.Restore
 	})},
+	{"a policy webhook is down, and a component's binding is deleted", (*faultRun).webhookIsDown},
+	{"a webhook for Leases hangs", (*faultRun).leaseWebhookHangs},
+	{"a reload has a mistake", (*faultRun).reloadIsRefused},
+	{"a reload names the wrong cluster", (*faultRun).reloadNamesWrongCluster},
+	{"a reload stops a component", (*faultRun).reloadIsUndone},
+	{"nobody reads a log", (*faultRun).logStalls},
+	{"a component panics while it stops", (*faultRun).panicDuringStop},
+	{"the API server is restarted", (*faultRun).apiServerRestarts},
 }
 
 // disruption harms a rival, and returns a function that mends it.

@@ -33,7 +33,7 @@ var writer = component.Component{
 
 func run(ctx context.Context, attempt component.Attempt) error {
 	client, err := kubernetes.NewForConfig(attempt.ClientConfig())
-	if err = errors.Join(err, strike("prepare")); err != nil {
+	if err = errors.Join(err, strike("prepare"), strike(fmt.Sprint("qps-", attempt.ClientConfig().QPS))); err != nil {
 		return err
 	}
 	write := func(ctx context.Context) error {

@@ -31,6 +31,8 @@ type Load struct {
 	size int
 	// hurry takes requests for a step ahead of time.
 	hurry chan struct{}
+	// stepping is held during each step, and during a pause.
+	stepping sync.Mutex
 
 	mu           sync.Mutex
 	next         int
@@ -54,7 +56,9 @@ func startLoad(t testing.TB, client kubernetes.Interface, interval time.Duration
 	l := &Load{t: t, client: client, size: size, hurry: make(chan struct{}, 2), stop: func() { cancel(); running.Wait() }}
 	running.Go(func() {
 		for ctx.Err() == nil {
+			l.stepping.Lock()
 			l.step(ctx)
+			l.stepping.Unlock()
 			select {
 			case <-ctx.Done():
 			case <-l.hurry:
@@ -64,6 +68,12 @@ func startLoad(t testing.TB, client kubernetes.Interface, interval time.Duration
 	})
 	t.Cleanup(l.stop)
 	return l
+}
+
+// Pause makes no request until resume is called, for a fault that is meant to fail requests.
+func (l *Load) Pause() (resume func()) {
+	l.stepping.Lock()
+	return l.stepping.Unlock
 }
 
 func (l *Load) step(ctx context.Context) {

@@ -2,11 +2,13 @@ package reload
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/wiring"
 )
 
@@ -23,7 +25,10 @@ func (r *Reloader) check(ctx context.Context) (*wiring.Spec, error) {
 	if err := next.ApplyGlobals(); err != nil {
 		return nil, err
 	}
-	return next, next.Components.Verify(ctx)
+	if err := errors.Join(claim.CheckIdentity(next), next.Components.Verify(ctx)); err != nil {
+		return nil, err
+	}
+	return next, claim.CheckExternalEtcd(ctx, next)
 }
 
 // needRestart names the changed settings that only a restart of the process can apply.
