@@ -23,7 +23,6 @@ import (
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/component"
-	"github.com/master/master/pkg/config"
 )
 
 // configzName is where app.Run publishes its configuration. It fails if the
