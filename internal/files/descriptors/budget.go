@@ -51,11 +51,11 @@ func (b *budget) admit(port *listener, conn net.Conn) net.Conn {
 	if admitted := b.add(port, conn); admitted != nil {
 		return admitted
 	}
-	if isLocal(conn) && dialled(b.limit())[pathOf(conn)] {
-		return conn
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if isLocal(conn) && b.dialled(b.limit())[pathOf(conn)] {
+		return conn
+	}
 	b.refused, b.lastRefused = b.refused+1, time.Now()
 	return nil
 }
@@ -68,7 +68,7 @@ func (b *budget) add(port *listener, conn net.Conn) *connection {
 	}
 	b.serial++
 	port.open++
-	admitted := &connection{Conn: conn, port: port, serial: b.serial}
+	admitted := &connection{Conn: conn, port: port, serial: b.serial, fd: descriptorOf(conn)}
 	b.accepted[admitted] = struct{}{}
 	return admitted
 }
@@ -111,7 +111,7 @@ func (b *budget) shed(limit int) {
 		return
 	}
 	// A limit that has been lowered leaves descriptors open above it.
-	own := dialled(max(limit, 2*(b.own+len(b.accepted))))
+	own := b.dialled(max(limit, 2*(b.own+len(b.accepted))))
 	for _, c := range slices.SortedFunc(maps.Keys(b.accepted), func(x, y *connection) int { return cmp.Compare(y.serial, x.serial) }) {
 		if len(b.accepted) > room && c.port.open > guaranteed && !own[pathOf(c)] {
 			b.remove(c)

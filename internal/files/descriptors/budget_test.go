@@ -16,12 +16,14 @@ func (*visitor) LocalAddr() net.Addr  { return &net.TCPAddr{IP: net.IPv4(127, 0,
 func (*visitor) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 2} }
 func (v *visitor) Close() error       { v.closed = true; return nil }
 
-// fill offers more visitors than any limit here allows, and returns those that are admitted.
+// fill offers visitors until one is refused, and returns those that are admitted.
 func fill(port *listener) (admitted []*connection) {
 	for range 3000 {
-		if conn := port.budget.admit(port, &visitor{}); conn != nil {
-			admitted = append(admitted, conn.(*connection))
+		conn := port.budget.admit(port, &visitor{})
+		if conn == nil {
+			break
 		}
+		admitted = append(admitted, conn.(*connection))
 	}
 	return admitted
 }

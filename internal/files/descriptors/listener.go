@@ -31,13 +31,14 @@ type connection struct {
 	net.Conn
 	port   *listener
 	serial uint64
+	fd     int
 }
 
 func (c *connection) Close() error {
-	err := c.Conn.Close()
+	// The place is freed first, because the descriptor may be reused as soon as it is closed.
 	b := c.port.budget
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.remove(c)
-	return err
+	b.mu.Unlock()
+	return c.Conn.Close()
 }

@@ -28,9 +28,20 @@ func isLocal(conn net.Conn) bool {
 // dialled returns the paths that lead from the process's sockets, among the descriptors
 // below end. It asks the kernel, because upstream builds clients whose dialers cannot be
 // replaced, and because a client on this host has the same address as a component.
-func dialled(end int) map[path]bool {
+// The caller must hold mu.
+func (b *budget) dialled(end int) map[path]bool {
+	// In a shortage most descriptors are accepted connections, which need no system call.
+	accepted := make([]bool, end)
+	for c := range b.accepted {
+		if c.fd >= 0 && c.fd < end {
+			accepted[c.fd] = true
+		}
+	}
 	paths := map[path]bool{}
 	for fd := range end {
+		if accepted[fd] {
+			continue
+		}
 		from, err := syscall.Getsockname(fd)
 		if err != nil {
 			continue
@@ -51,4 +62,15 @@ func addressOf(address syscall.Sockaddr) netip.AddrPort {
 	default:
 		return netip.AddrPort{}
 	}
+}
+
+// descriptorOf returns a connection's descriptor, or -1 if it has none.
+func descriptorOf(conn net.Conn) int {
+	number := -1
+	if socket, ok := conn.(syscall.Conn); ok {
+		if raw, err := socket.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { number = int(fd) }) // fails only once it is closed
+		}
+	}
+	return number
 }
