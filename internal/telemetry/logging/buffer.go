@@ -58,6 +58,26 @@ func (b *Buffer) Write(line []byte) (int, error) {
 		b.drop(1)
 		return len(line), nil
 	}
+	b.queue(line)
+	return len(line), nil
+}
+
+// reserve writes to a buffer even while it is full, up to twice its limit.
+type reserve struct{ buffer *Buffer }
+
+func (r reserve) Write(line []byte) (int, error) {
+	b := r.buffer
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.size < 2*b.limit {
+		b.queue(line)
+	} else {
+		b.drop(1)
+	}
+	return len(line), nil
+}
+
+func (b *Buffer) queue(line []byte) {
 	b.lines, b.size = append(b.lines, bytes.Clone(line)), b.size+len(line)
 	if b.drained == nil {
 		b.drained = make(chan struct{})
@@ -65,7 +85,6 @@ func (b *Buffer) Write(line []byte) (int, error) {
 		// goroutine as the calling component's.
 		time.AfterFunc(0, b.drain)
 	}
-	return len(line), nil
 }
 
 func (b *Buffer) drop(lines int) {

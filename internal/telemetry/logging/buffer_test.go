@@ -62,6 +62,29 @@ func TestAStalledLogDropsCountsAndResumes(t *testing.T) {
 	})
 }
 
+func TestAGapInStdoutIsReportedWhileTheLogIsFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		resume := make(chan struct{})
+		log := NewBuffered(writerFunc(func(line []byte) (int, error) {
+			<-resume
+			return out.Write(line)
+		}), config.Logging{Format: "text"})
+		log.buffers[0].limit = 1000
+		for range 100 {
+			log.Logger().Info("line")
+		}
+		stdout := NewBuffer(&strings.Builder{})
+		log.addBuffer(stdout, "stdout")
+		stdout.onResume(3)
+		close(resume)
+		log.Flush()
+		if !strings.Contains(out.String(), "stream=stdout lines=3") {
+			t.Errorf("the log is:\n%s", &out)
+		}
+	})
+}
+
 func TestFailedWritesAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log := NewBuffered(writerFunc(func([]byte) (int, error) { return 0, syscall.EPIPE }), config.Logging{Format: "json"})

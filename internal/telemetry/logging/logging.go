@@ -31,6 +31,8 @@ type Log struct {
 	repeats   repeats
 	// buffers are in front of the log, and then of standard output. An unbuffered log has none.
 	buffers []*Buffer
+	// notices takes the lines about drops, which must get through while the log is full.
+	notices *Log
 }
 
 // New returns a log that writes each line to out before it returns, which suits a short command.

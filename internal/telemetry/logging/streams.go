@@ -20,13 +20,14 @@ const dropsShownFor = time.Hour
 func NewBuffered(out io.Writer, settings config.Logging) *Log {
 	buffer := NewBuffer(out)
 	l := New(buffer, settings)
+	l.notices = New(reserve{buffer}, settings)
 	l.addBuffer(buffer, "log")
 	return l
 }
 
 func (l *Log) addBuffer(buffer *Buffer, stream string) {
 	buffer.onResume = func(dropped int) {
-		l.write(slog.LevelWarn, "", "Dropped lines that could not be written", []slog.Attr{slog.String("stream", stream), slog.Int("lines", dropped)})
+		l.notices.write(slog.LevelWarn, "", "Dropped lines that could not be written", []slog.Attr{slog.String("stream", stream), slog.Int("lines", dropped)})
 	}
 	l.buffers = append(l.buffers, buffer)
 }
