@@ -5,7 +5,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/upstream/version"
 )
@@ -17,9 +16,6 @@ func (p *process) report(call *http.Request) (control.Report, error) {
 		p.monitor.Leaders.Refresh(call.Context())
 	}
 	statuses := p.Statuses()
-	for i := range statuses {
-		statuses[i].LastError = abridge.Text(statuses[i].LastError)
-	}
 	problems := p.Problems.All()
 	if problem := p.log.Drops().Problem(); problem != "" {
 		problems = append(problems, problem)

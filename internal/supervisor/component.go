@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/master/master/internal/files/abridge"
 )
 
 // healthyRun is how long an attempt must have been Running for the backoff to be reset.
@@ -127,7 +129,7 @@ func (c *Component) backOff(round context.Context, err error, wait time.Duration
 		if round.Err() == nil && reasonOf(err) != ReasonLeaseLost {
 			status.Failures++
 		}
-		status.LastError, status.LastReason, status.NextRetry = err.Error(), reasonOf(err), time.Now().Add(wait)
+		status.LastError, status.LastReason, status.NextRetry = abridge.Text(err.Error()), reasonOf(err), time.Now().Add(wait)
 		status.LastErrorTime = time.Now()
 	})
 	select {

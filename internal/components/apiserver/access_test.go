@@ -187,7 +187,7 @@ func TestWhichWebhookFailuresAreProblems(t *testing.T) {
 				shownAfter := func(webhook validator, write admission.Attributes) bool {
 					plugin.Interface = webhook
 					_ = plugin.Validate(t.Context(), write, nil) // only the record matters here
-					return plugin.failures.current(time.Now())[culprit{plugin: plugin.name, name: "hook"}] != ""
+					return plugin.failures.current(time.Now())[admissionRule{plugin: plugin.name, name: "hook"}] != ""
 				}
 				admits := func(admission.Attributes) error { return nil }
 				if got := shownAfter(c.webhook, c.write); got != c.shown {

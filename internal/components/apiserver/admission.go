@@ -75,18 +75,18 @@ func (p *dynamicPlugin) call(ctx context.Context, write admission.Attributes, pl
 	if ctx.Err() != nil && !slow {
 		return err // the client left, which says nothing about the webhooks
 	}
-	found := map[culprit]string{}
+	found := map[admissionRule]string{}
 	if slow {
 		for _, webhook := range observed.failedOpen {
-			found[culprit{plugin: p.name, name: webhook}] = "it does not answer in time, so each write waits for its timeout"
+			found[admissionRule{plugin: p.name, name: webhook}] = "it does not answer in time, so each write waits for its timeout"
 		}
 	}
 	if err != nil {
 		if match := failedCall.FindStringSubmatch(err.Error()); match != nil {
-			found[culprit{plugin: p.name, name: match[1]}] = match[2]
+			found[admissionRule{plugin: p.name, name: match[1]}] = match[2]
 		} else if match := denial.FindStringSubmatch(err.Error()); match != nil && isHousekeeping(write) {
 			// The denial's own text is left out, because it may quote the object.
-			found[culprit{plugin: p.name, name: match[1] + match[2], binding: match[3]}] = "it denies the write"
+			found[admissionRule{plugin: p.name, name: match[1] + match[2], binding: match[3]}] = "it denies the write"
 		}
 	}
 	p.failures.note(kindOf(p.name, write), found, err == nil)

@@ -18,7 +18,7 @@ const (
 	failureLifetime = 2 * time.Minute
 	// failureCheckInterval is how often the status is brought up to date while there are failures.
 	failureCheckInterval = time.Second
-	// maxFailedKinds bounds the memory of one culprit.
+	// maxFailedKinds bounds the memory of one rule.
 	maxFailedKinds = 100
 )
 
@@ -35,7 +35,7 @@ func kindOf(plugin string, write admission.Attributes) writeKind {
 	}
 }
 
-// failure is what a culprit has done.
+// failure is what a rule has done.
 type failure struct {
 	at time.Time
 	// latest describes the most recent write that failed, and why.
@@ -48,30 +48,30 @@ type failure struct {
 type admissionFailures struct {
 	added chan struct{}
 
-	mu        sync.Mutex
-	byCulprit map[culprit]failure
+	mu     sync.Mutex
+	byRule map[admissionRule]failure
 }
 
 func newAdmissionFailures() *admissionFailures {
-	return &admissionFailures{added: make(chan struct{}, 1), byCulprit: map[culprit]failure{}}
+	return &admissionFailures{added: make(chan struct{}, 1), byRule: map[admissionRule]failure{}}
 }
 
-// note records the outcome of one write. found has the cause of each culprit's failure.
-// A refused write clears no culprit, because a refusal names only the first of them.
-func (f *admissionFailures) note(kind writeKind, found map[culprit]string, admitted bool) {
+// note records the outcome of one write. found has the cause of each rule's failure.
+// A refused write clears no rule, because a refusal names only the first of them.
+func (f *admissionFailures) note(kind writeKind, found map[admissionRule]string, admitted bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if admitted {
-		maps.DeleteFunc(f.byCulprit, func(c culprit, known failure) bool { return known.kinds[kind] && found[c] == "" })
+		maps.DeleteFunc(f.byRule, func(c admissionRule, known failure) bool { return known.kinds[kind] && found[c] == "" })
 	}
 	for c, cause := range found {
-		kinds := f.byCulprit[c].kinds
+		kinds := f.byRule[c].kinds
 		if kinds == nil || len(kinds) >= maxFailedKinds {
 			kinds = map[writeKind]bool{}
 		}
 		kinds[kind] = true
 		latest := fmt.Sprintf("it is failing the components' writes, last when %s tried to %s %s: %.300s", kind.user, strings.ToLower(string(kind.operation)), kind.resource, cause)
-		f.byCulprit[c] = failure{at: time.Now(), latest: latest, kinds: kinds}
+		f.byRule[c] = failure{at: time.Now(), latest: latest, kinds: kinds}
 		select {
 		case f.added <- struct{}{}:
 		default:
@@ -80,27 +80,27 @@ func (f *admissionFailures) note(kind writeKind, found map[culprit]string, admit
 }
 
 // current drops the failures that have expired, and returns the descriptions of the rest.
-func (f *admissionFailures) current(now time.Time) map[culprit]string {
+func (f *admissionFailures) current(now time.Time) map[admissionRule]string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	maps.DeleteFunc(f.byCulprit, func(_ culprit, known failure) bool { return now.Sub(known.at) > failureLifetime })
-	descriptions := map[culprit]string{}
-	for c, known := range f.byCulprit {
+	maps.DeleteFunc(f.byRule, func(_ admissionRule, known failure) bool { return now.Sub(known.at) > failureLifetime })
+	descriptions := map[admissionRule]string{}
+	for c, known := range f.byRule {
 		descriptions[c] = known.latest
 	}
 	return descriptions
 }
 
-func (f *admissionFailures) forget(c culprit) {
+func (f *admissionFailures) forget(c admissionRule) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.byCulprit, c)
+	delete(f.byRule, c)
 }
 
 // reporter returns a task that keeps report up to date, and clears its subjects when it ends.
 func (f *admissionFailures) reporter(self kubernetes.Interface, report func(subject string, err error)) func(context.Context) error {
 	return func(ctx context.Context) error {
-		var shown map[culprit]string
+		var shown map[admissionRule]string
 		defer func() {
 			for c := range shown {
 				report(c.String(), nil)
@@ -129,8 +129,8 @@ func (f *admissionFailures) reporter(self kubernetes.Interface, report func(subj
 	}
 }
 
-// show reports and returns the failures whose culprit is still installed.
-func (f *admissionFailures) show(ctx context.Context, self kubernetes.Interface, report func(subject string, err error)) map[culprit]string {
+// show reports and returns the failures whose rule is still installed.
+func (f *admissionFailures) show(ctx context.Context, self kubernetes.Interface, report func(subject string, err error)) map[admissionRule]string {
 	failing := f.current(time.Now())
 	for c, description := range failing {
 		switch object, err := c.locate(ctx, self.AdmissionregistrationV1()); {

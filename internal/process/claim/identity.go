@@ -62,7 +62,7 @@ func CheckExternalEtcd(ctx context.Context, spec *wiring.Spec) error {
 		return err
 	}
 	api, _ := spec.Components.Find(apiserver.Name)
-	plan, _ := api.Configure() // the API server's attempts report its mistakes
+	plan, _ := api.TryConfigure(ctx) // the API server's attempts report its mistakes
 	if err := apiserver.CheckCluster(ctx, spec.Dir, recorded, plan.Settings); errors.Is(err, apiserver.ErrWrongCluster) {
 		return wiring.Invalid(err)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/internal/telemetry/metrics"
-	"github.com/master/master/internal/upstream/exits"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
@@ -73,21 +72,11 @@ func (l *leaseTargets) elsewhere(ctx context.Context, spec *wiring.Spec, name st
 	if target, known := l.configured[name]; known {
 		return target
 	}
-	var plan components.Plan
-	configured := exits.Go(func() error {
-		with, err := spec.With(name)
-		if err == nil {
-			c, _ := with.Components.Find(name)
-			plan, err = c.Configure()
-		}
-		return err
-	})
 	// The component's files may be on another host, in which case its section must do.
 	settings := sectionSettings(spec.Config, name)
-	select {
-	case <-ctx.Done(): // a file that hangs must not delay a shutdown
-	case err := <-configured:
-		if err == nil {
+	if with, err := spec.With(name); err == nil {
+		c, _ := with.Components.Find(name)
+		if plan, err := c.TryConfigure(ctx); err == nil {
 			settings = plan.Client
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/state"
 	"github.com/master/master/internal/supervisor"
@@ -128,14 +129,14 @@ func (r *Reloader) reload(ctx context.Context) Result {
 	// Resolve runs an embedding program's code, which may panic or never return.
 	next, err := exits.Call(ctx, "", checkTimeout, r.check)
 	if err != nil {
-		return Result{Outcome: Refused, Error: err.Error()}
+		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
 	}
 	previous, before := r.state.Spec(), r.state.Statuses()
 	read := r.inputs.snapshot(before)
 	if err := claim.Provision(next); err != nil {
 		// Provisioning may have reissued some certificates before it failed.
 		_ = claim.Provision(previous) // the first error is the one to report
-		return Result{Outcome: Refused, Error: err.Error()}
+		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
 	}
 	started, err := r.apply(ctx, next, before)
 	if err != nil && ctx.Err() == nil {

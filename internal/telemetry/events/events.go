@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
-	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/pkg/config"
 )
@@ -60,7 +59,7 @@ func (r *Reporter) Observe(event supervisor.Event) {
 	}
 	if event.Failure != nil {
 		r.add(subject(status.Name, status.Lease), corev1.EventTypeWarning, "ComponentFailed",
-			fmt.Sprintf("%s failed (%s) and will be retried: %s", status.Name, status.LastReason, abridge.Text(status.LastError)))
+			fmt.Sprintf("%s failed (%s) and will be retried: %s", status.Name, status.LastReason, status.LastError))
 	}
 }
 

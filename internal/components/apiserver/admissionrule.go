@@ -14,8 +14,8 @@ import (
 	registrationclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 )
 
-// culprit is a webhook or a policy that has failed a component's write.
-type culprit struct {
+// admissionRule is a webhook or a policy that has failed a component's write.
+type admissionRule struct {
 	plugin, name string
 	// binding is set for a policy, unless the policy itself is broken.
 	binding string
@@ -24,9 +24,9 @@ type culprit struct {
 // dynamicPlugins are the admission plugins whose rules are objects in the cluster.
 var dynamicPlugins = map[string]struct {
 	noun string
-	// locate returns the object whose deletion removes the culprit, as kubectl's arguments.
-	// If the culprit is gone, it returns an empty string or a NotFound error.
-	locate func(context.Context, registrationclient.AdmissionregistrationV1Interface, culprit) (string, error)
+	// locate returns the object whose deletion removes the rule, as kubectl's arguments.
+	// If the rule is gone, it returns an empty string or a NotFound error.
+	locate func(context.Context, registrationclient.AdmissionregistrationV1Interface, admissionRule) (string, error)
 }{
 	validatingwebhook.PluginName: {"validating webhook", locateValidatingWebhook},
 	mutatingwebhook.PluginName:   {"mutating webhook", locateMutatingWebhook},
@@ -34,7 +34,7 @@ var dynamicPlugins = map[string]struct {
 	mutatingpolicy.PluginName:    {"mutating admission policy", locateMutatingPolicy},
 }
 
-func (c culprit) String() string {
+func (c admissionRule) String() string {
 	subject := "the " + dynamicPlugins[c.plugin].noun + " " + c.name
 	if c.binding != "" {
 		subject += ", bound by " + c.binding
@@ -42,8 +42,8 @@ func (c culprit) String() string {
 	return subject
 }
 
-// locate returns the object to delete, or an empty string if the culprit is gone.
-func (c culprit) locate(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface) (string, error) {
+// locate returns the object to delete, or an empty string if the rule is gone.
+func (c admissionRule) locate(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface) (string, error) {
 	object, err := dynamicPlugins[c.plugin].locate(ctx, client, c)
 	if apierrors.IsNotFound(err) {
 		return "", nil
@@ -51,7 +51,7 @@ func (c culprit) locate(ctx context.Context, client registrationclient.Admission
 	return object, err
 }
 
-func locateValidatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c culprit) (string, error) {
+func locateValidatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
 	list, err := client.ValidatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", err
@@ -64,7 +64,7 @@ func locateValidatingWebhook(ctx context.Context, client registrationclient.Admi
 	return "", nil
 }
 
-func locateMutatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c culprit) (string, error) {
+func locateMutatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
 	list, err := client.MutatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", err
@@ -77,7 +77,7 @@ func locateMutatingWebhook(ctx context.Context, client registrationclient.Admiss
 	return "", nil
 }
 
-func locateValidatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c culprit) (string, error) {
+func locateValidatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
 	if _, err := client.ValidatingAdmissionPolicies().Get(ctx, c.name, metav1.GetOptions{}); err != nil || c.binding == "" {
 		return "validatingadmissionpolicy " + c.name, err
 	}
@@ -85,7 +85,7 @@ func locateValidatingPolicy(ctx context.Context, client registrationclient.Admis
 	return "validatingadmissionpolicybinding " + c.binding, err
 }
 
-func locateMutatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c culprit) (string, error) {
+func locateMutatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
 	if _, err := client.MutatingAdmissionPolicies().Get(ctx, c.name, metav1.GetOptions{}); err != nil || c.binding == "" {
 		return "mutatingadmissionpolicy " + c.name, err
 	}
