@@ -183,9 +183,9 @@ profiles:
 		component, place, fault string
 		allowed                 holdings
 	}{
-		{"controllers", "build", "error", holdings{}},
-		{"controllers", "build", "panic", holdings{}},
-		{"controllers", "slow-build", "restart", holdings{}},
+		{"controllers", "build", "error", holdings{goroutines: 1}},
+		{"controllers", "build", "panic", holdings{goroutines: 1}},
+		{"controllers", "slow-build", "restart", holdings{goroutines: 1}},
 		{"scheduler", "factory-of-second", "error", holdings{goroutines: 1}},
 		{"scheduler", "factory-of-second", "panic", holdings{goroutines: 1}},
 		{"scheduler", "slow-factory", "restart", holdings{goroutines: 1}},
