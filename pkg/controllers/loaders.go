@@ -26,9 +26,12 @@ import (
 
 var limits = flags.Limits{
 	Signed: []string{"terminated-pod-gc-threshold", "*node-eviction-rate", "large-cluster-size-threshold"},
-	// With zero, the first panics in a ticker, and the others spin.
-	Positive: []string{"horizontal-pod-autoscaler-sync-period", "node-monitor-period", "pvclaimbinder-sync-period"},
-	Max:      map[string]int64{"*concurrent-*-syncs": 100_000},
+	// With zero, these panic in a ticker, spin, or keep their controller from being built.
+	Positive: []string{
+		"horizontal-pod-autoscaler-sync-period", "node-monitor-period", "pvclaimbinder-sync-period",
+		"legacy-service-account-token-clean-up-period",
+	},
+	Max: map[string]int64{"*concurrent-*-syncs": 100_000},
 }
 
 // load reports the mistakes that upstream finds only while it builds the chosen
