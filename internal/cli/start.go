@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,11 +45,16 @@ Without names it runs etcd, apiserver, controllers and scheduler.
 			case <-ctx.Done():
 			}
 		})
+		var trial atomic.Bool
 		return process.Run(ctx, process.Options{
 			Dir: a.dir, Extensions: a.extensions, Reload: signals.Hangup, Log: os.Stderr, OwnsStreams: true,
-			Config: func() (*config.Config, error) { return flags.load(components) },
+			Config: func() (*config.Config, error) {
+				cfg, err := flags.load(components)
+				trial.Store(err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text")
+				return cfg, err
+			},
 			OnReady: func() {
-				if cfg, err := flags.load(components); err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text" {
+				if trial.Load() {
 					a.suggestTrial(command.OutOrStdout())
 				}
 			},

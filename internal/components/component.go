@@ -84,8 +84,8 @@ type Host struct {
 	// OnFenced and OnRenewal report each refused write and each try at a renewal.
 	OnFenced  func(component string)
 	OnRenewal func(component string, took time.Duration, err error)
-	// OnRead is given, by path, the files with which each attempt starts.
-	OnRead func(component string, files map[string][]byte)
+	// OnReady is given, by path, the files with which an attempt has become ready.
+	OnReady func(component string, files map[string][]byte)
 
 	EtcdLog *zap.Logger
 	// OnStorage is told why etcd refuses writes, and nil once it accepts them.

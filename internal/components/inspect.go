@@ -2,11 +2,8 @@ package components
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"time"
 
-	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/upstream/exits"
 )
 
@@ -18,9 +15,6 @@ const (
 	verifyTimeout    = time.Minute
 	probeTimeout     = 5 * time.Second
 )
-
-// invalidRevision is the revision of a component that cannot be configured.
-const invalidRevision = "invalid"
 
 // TryConfigure is Configure for any caller other than an attempt.
 func (c Component) TryConfigure(ctx context.Context) (Plan, error) {
@@ -45,37 +39,4 @@ func (c Component) Probe(ctx context.Context, host Host) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	return plan.Probe(ctx, host)
-}
-
-// Revision returns the revision that an attempt would report if it began now.
-func (c Component) Revision(ctx context.Context) string {
-	plan, err := c.TryConfigure(ctx)
-	if err != nil {
-		return invalidRevision
-	}
-	return revision(plan, readFiles(plan))
-}
-
-// readFiles returns, by path, those of a plan's files that can be read.
-func readFiles(plan Plan) map[string][]byte {
-	files := map[string][]byte{}
-	for _, path := range plan.Files {
-		if content, err := userfile.ReadInput(path); err == nil {
-			files[path] = content
-		}
-	}
-	return files
-}
-
-// revision changes when a setting or the content of a file changes, and not when
-// a setting only moves to another line.
-func revision(plan Plan, files map[string][]byte) string {
-	digest := sha256.New()
-	for _, arg := range plan.Settings {
-		fmt.Fprintf(digest, "%q", arg)
-	}
-	for _, path := range plan.Files {
-		fmt.Fprintf(digest, "%x,", sha256.Sum256(files[path]))
-	}
-	return fmt.Sprintf("%x", digest.Sum(nil))
 }

@@ -94,15 +94,7 @@ func (l List) Supervised(host Host) []supervisor.Component {
 	supervised := make([]supervisor.Component, len(l))
 	for i, c := range l {
 		supervised[i] = supervisor.Component{Name: c.Name, DependsOn: c.DependsOn, Run: func(ctx context.Context, attempt *supervisor.Attempt) error {
-			plan, err := c.Configure()
-			if err != nil {
-				attempt.SetRevision(invalidRevision)
-				return supervisor.Because(supervisor.ReasonConfig, err)
-			}
-			files := readFiles(plan)
-			attempt.SetRevision(revision(plan, files))
-			host.OnRead(c.Name, files)
-			return plan.Run(ctx, attempt, host)
+			return c.run(ctx, attempt, host)
 		}}
 	}
 	return supervised

@@ -77,3 +77,6 @@ func (p *Process) cannotWrite(holder string) bool {
 	}
 	return id == p.id || slices.Contains(p.dead, id)
 }
+
+// Owns reports whether holder is a term of this process.
+func (p *Process) Owns(holder string) bool { return strings.HasPrefix(uuidOf(holder), p.id) }

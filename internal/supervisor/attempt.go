@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/master/master/internal/upstream/exits"
@@ -22,6 +23,9 @@ type Attempt struct {
 	component *Component
 	ctx       context.Context
 	fail      context.CancelCauseFunc
+	// ready is closed when the attempt is first Running or Standby.
+	ready      chan struct{}
+	closeReady func()
 
 	// Guarded by the supervisor's mu.
 	dependency   Probe
@@ -39,7 +43,8 @@ func (c *Component) attempt(componentCtx, round context.Context, startTimeout ti
 	scope := exits.NewScope(ctx, c.Name, fail)
 	defer scope.Close()
 
-	a := &Attempt{component: c, ctx: ctx, fail: fail}
+	a := &Attempt{component: c, ctx: ctx, fail: fail, ready: make(chan struct{})}
+	a.closeReady = sync.OnceFunc(func() { close(a.ready) })
 	a.Starting()
 	run := c.current().Run
 	returned := scope.Go(func(ctx context.Context) error { return run(ctx, a) })
@@ -81,6 +86,9 @@ func awaitReturn(componentCtx context.Context, returned <-chan error) bool {
 		}
 	}
 }
+
+// Ready returns a channel that is closed when the attempt is first Running or Standby.
+func (a *Attempt) Ready() <-chan struct{} { return a.ready }
 
 // SetRevision reports the revision of the settings that the attempt has really
 // read. Its files may have changed since Apply was last called.
@@ -128,7 +136,9 @@ func (a *Attempt) SetLease(lease *Lease) {
 
 func (a *Attempt) enter(state State, detail string) {
 	a.update(func(status *Status) {
-		status.enter(state, detail)
+		if status.enter(state, detail); state.Ready() {
+			a.closeReady()
+		}
 		// Time on standby does not count: a leader that always fails must back off.
 		if state != Running {
 			a.runningSince = time.Time{}

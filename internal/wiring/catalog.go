@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/master/master/internal/components"
@@ -51,6 +52,9 @@ func catalog(s *Spec) (components.List, error) {
 		PodCIDRs: ifKnown(s, "podCIDRs", cfg.PodCIDRs), ServiceCIDRs: ifKnown(s, "serviceCIDRs", cfg.ServiceCIDRs),
 		PKIDir: pkiDir(s), ScratchDir: s.Dir.Run(),
 	})
+	if len(s.extensions.Controllers) > 0 && s.extensions.replaces(controllers.Name) {
+		return nil, errors.New("this program replaces the built-in controllers, so its Controllers would never run; pass them in controllers.Options.Added")
+	}
 	for _, manager := range managers {
 		add(manager, "controllers", true)
 	}

@@ -54,6 +54,10 @@ func TestStatusAndWaitKnowWhoLeads(t *testing.T) {
 	stranger.Status("scheduler")
 	awaitStatus(stranger, "controllers: this process may not read the Lease kube-system/renamed")
 	stranger.Kill()
+	// Only the component's own credentials may read its Lease.
+	stranger.Start("scheduler", "--config", file, "--kubeconfig", api.Path("stranger.kubeconfig"), "--scheduler-arg", "kubeconfig="+api.Path("system:kube-scheduler.kubeconfig"))
+	stranger.CLI("wait")
+	stranger.Kill()
 
 	// The Leases are fresh, and last for another hour.
 	holder.Kill()

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"slices"
+	"strings"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -56,12 +57,13 @@ func locateValidatingWebhook(ctx context.Context, client registrationclient.Admi
 	if err != nil {
 		return "", err
 	}
+	var names []string
 	for _, configuration := range list.Items {
 		if slices.ContainsFunc(configuration.Webhooks, func(webhook registrationv1.ValidatingWebhook) bool { return webhook.Name == c.name }) {
-			return "validatingwebhookconfiguration " + configuration.Name, nil
+			names = append(names, configuration.Name)
 		}
 	}
-	return "", nil
+	return oneOf("validatingwebhookconfiguration", names), nil
 }
 
 func locateMutatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
@@ -69,12 +71,13 @@ func locateMutatingWebhook(ctx context.Context, client registrationclient.Admiss
 	if err != nil {
 		return "", err
 	}
+	var names []string
 	for _, configuration := range list.Items {
 		if slices.ContainsFunc(configuration.Webhooks, func(webhook registrationv1.MutatingWebhook) bool { return webhook.Name == c.name }) {
-			return "mutatingwebhookconfiguration " + configuration.Name, nil
+			names = append(names, configuration.Name)
 		}
 	}
-	return "", nil
+	return oneOf("mutatingwebhookconfiguration", names), nil
 }
 
 func locateValidatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
@@ -91,4 +94,17 @@ func locateMutatingPolicy(ctx context.Context, client registrationclient.Admissi
 	}
 	_, err := client.MutatingAdmissionPolicyBindings().Get(ctx, c.binding, metav1.GetOptions{})
 	return "mutatingadmissionpolicybinding " + c.binding, err
+}
+
+// oneOf returns kubectl's arguments for the object that holds a webhook. Several objects can
+// hold a webhook of one name, and then the operator must choose, so the result cannot be pasted.
+func oneOf(kind string, names []string) string {
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return kind + " " + names[0]
+	default:
+		return kind + " <whichever of " + strings.Join(names, ", ") + " is failing>"
+	}
 }

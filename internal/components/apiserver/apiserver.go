@@ -48,7 +48,7 @@ func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
 		settings := append(s.flags(), s.interceptLeasesArg()...)
-		return components.Plan{Settings: settings, Files: flags.Files(o.Args), Verify: s.verify, Probe: probe, Run: s.run}, nil
+		return components.Plan{Settings: settings, Files: flags.Files(s.settings().Override(o.Args)), Verify: s.verify, Probe: probe, Run: s.run}, nil
 	}}
 }
 

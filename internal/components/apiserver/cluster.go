@@ -41,7 +41,11 @@ func (s *instance) checkCluster(ctx context.Context) error {
 // CheckCluster fails unless the external etcd that the API server's flags name holds the
 // recorded cluster. Any etcd passes while no external one is recorded.
 func CheckCluster(ctx context.Context, dir datadir.Dir, recorded datadir.Identity, flags config.Args) error {
-	if recorded.Datastore != datadir.External {
+	// With an override, the objects that identify the cluster may be in another etcd.
+	moved := slices.ContainsFunc(flags.Only("etcd-servers-overrides"), func(arg config.Arg) bool {
+		return strings.Contains(arg.Value, "/namespaces#") || strings.Contains(arg.Value, "/configmaps#")
+	})
+	if recorded.Datastore != datadir.External || moved {
 		return nil
 	}
 	value := func(name string) string {

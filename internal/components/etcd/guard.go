@@ -88,10 +88,12 @@ func (s *server) awaitFiles(ctx context.Context, attempt *supervisor.Attempt, ho
 			continue
 		}
 		failure, nextRescue = host.RescueData(ctx), time.Now().Add(rescueRetry)
-		// The other members have the data, and this one must not vote with a log that is gone.
-		if g.rescued.Store(failure == nil); failure == nil && s.membership().Clustered {
+		g.rescued.Store(failure == nil)
+		// A member must not vote with a log that is gone. It stops once the data is safe, in
+		// a snapshot or with two other voters.
+		if member := s.membership(); member.Clustered && (failure == nil || len(member.Peers) >= 2) {
 			host.OnStorage(nil)
-			return fmt.Errorf("%w; a rescue snapshot is saved. Put the files back, or remove this member and join it afresh", lost)
+			return fmt.Errorf("%w; put the files back, or remove this member and join it afresh. `master snapshot list` shows whether a rescue snapshot was saved", lost)
 		}
 	}
 	g.rescued.Store(false)

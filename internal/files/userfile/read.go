@@ -53,7 +53,17 @@ func kindOf(mode fs.FileMode) string {
 	}
 }
 
-// read also accepts a pipe, such as a shell's <(command), if something writes to it.
+// readOnce also accepts a pipe, such as a shell's <(command). It waits for as long as the
+// pipe has a writer, which may be asking for a password, so a running process must not call
+// it before CheckInputs has passed.
+func readOnce(path string, limit int) ([]byte, error) {
+	info, err := WithinTimeout(path, func() (fs.FileInfo, error) { return os.Stat(path) })
+	if err == nil && !info.Mode().IsRegular() {
+		return read(path, limit)
+	}
+	return WithinTimeout(path, func() ([]byte, error) { return read(path, limit) })
+}
+
 func read(path string, limit int) ([]byte, error) {
 	// Without O_NONBLOCK, opening a pipe would wait for a writer for ever.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -65,21 +75,17 @@ func read(path string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(readTimeout / 2)
-	_ = file.SetReadDeadline(deadline) // a regular file has no deadlines
-	for {
+	for deadline := time.Now().Add(readTimeout); ; time.Sleep(20 * time.Millisecond) {
 		data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-		// A pipe without a writer reads as empty, and must not pass for an empty file.
-		silent := err == nil && len(data) == 0 && info.Mode()&fs.ModeNamedPipe != 0
 		switch {
 		case len(data) > limit:
 			return nil, fmt.Errorf("%s is larger than the limit of %d MiB; is it the right file?", path, limit>>20)
-		case errors.Is(err, os.ErrDeadlineExceeded) || silent && time.Now().After(deadline):
-			return nil, fmt.Errorf("%s is %s that did not deliver its content within %s; name a regular file", path, kindOf(info.Mode()), readTimeout/2)
-		case !silent:
+		case err != nil || len(data) > 0 || info.Mode()&fs.ModeNamedPipe == 0:
 			return data, err
+		case time.Now().After(deadline):
+			// A pipe without a writer reads as empty, and must not pass for an empty file.
+			return nil, fmt.Errorf("%s is a pipe to which nothing was written; name a regular file", path)
 		}
-		time.Sleep(20 * time.Millisecond)
 	}
 }
 

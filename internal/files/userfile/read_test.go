@@ -13,7 +13,7 @@ import (
 
 func TestFilesThatWouldBlockOrNeverEnd(t *testing.T) {
 	defer func(usual time.Duration) { readTimeout = usual }(readTimeout)
-	readTimeout = time.Second
+	readTimeout = 500 * time.Millisecond
 	pipe := filepath.Join(t.TempDir(), "pipe")
 	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
 		t.Fatal(err)
@@ -28,7 +28,7 @@ func TestFilesThatWouldBlockOrNeverEnd(t *testing.T) {
 		{"an input that is a directory", t.TempDir(), ReadInput, "is a directory"},
 		{"an input that is missing", pipe + ".not", ReadInput, "no such file"},
 		{"an input that is /dev/null", os.DevNull, ReadInput, ""},
-		{"text from a pipe with no writer", pipe, ReadText, "did not deliver"},
+		{"text from a pipe with no writer", pipe, ReadText, "nothing was written"},
 		{"text from a device", "/dev/zero", ReadText, "larger than the limit"},
 	} {
 		if _, err := c.read(c.path); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {

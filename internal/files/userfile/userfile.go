@@ -22,7 +22,7 @@ const maxBytes = 1 << 20
 func ReadText(path string) ([]byte, error) { return readText(path, maxBytes) }
 
 func readText(path string, limit int) ([]byte, error) {
-	raw, err := WithinTimeout(path, func() ([]byte, error) { return read(path, limit) })
+	raw, err := readOnce(path, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func (u *unit) describeStock(kubeconfig string) (builtin.Stock, error) {
 	})
 	stock.Flags = slices.Concat(stock.Flags, globals.ForStock(u.spec.Globals), flags.Defaults("v", strconv.Itoa(cfg.Logging.Verbosity), "logging-format", cfg.Logging.Format))
 	stock.Lost = append([]string{
-		"write fencing: after losing its Lease, the program may write until it has exited",
+		"the fence: after losing its Lease, the program may write until it has exited",
 		"retries within the process: it exits, and systemd starts it again",
 		"quick handover: it polls for the Lease, and may not release the Lease when it stops",
 		"renewal of its certificates, whose expiry `master certs list` shows",

@@ -43,6 +43,9 @@ func CheckIdentity(spec *wiring.Spec) error {
 	if len(parts) == 0 {
 		return nil
 	}
+	if metadata.Identity == nil {
+		reasons = append(reasons, errors.New("- those values come from the last configuration that was started; if they were a mistake, allow the change"))
+	}
 	return wiring.Invalid(fmt.Errorf("the configuration contradicts the cluster in %s:\n%w\nTo make this change on purpose, stop master, run `%s`, and start it",
 		spec.Dir, errors.Join(reasons...), shell.Join(slices.Concat([]string{"master", "allow-change"}, parts, []string{"--data-dir", string(spec.Dir)})...)))
 }

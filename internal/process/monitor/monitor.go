@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -85,7 +86,13 @@ func (m *Monitor) Run(ctx context.Context, listener net.Listener) error {
 			return err
 		}
 		readLease := func(ctx context.Context, name types.NamespacedName) (*coordinationv1.Lease, error) {
-			return client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+			lease, err := client.CoordinationV1().Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+			if apierrors.IsForbidden(err) {
+				if own := m.clientOfCandidate(ctx, name); own != nil {
+					return own.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+				}
+			}
+			return lease, err
 		}
 		tasks = append(tasks,
 			func(ctx context.Context) error { return m.Leaders.Follow(ctx, readLease) },

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/kube/clientconfig"
@@ -104,4 +105,25 @@ func sectionSettings(cfg *config.Config, name string) clientconfig.Settings {
 	stock := flags.Defaults("leader-elect-resource-name", metrics.DefaultLease(name).Name)
 	settings, _ := clientconfig.Resolve(name, cfg.ClientArgs("", cfg.Client), stock.Override(own)) // whoever runs the component reports its mistakes
 	return settings
+}
+
+// clientOfCandidate returns a client with the credentials of the component that competes
+// for a Lease here, or nil unless that component has a kubeconfig of its own.
+func (m *Monitor) clientOfCandidate(ctx context.Context, lease types.NamespacedName) coordinationclient.LeasesGetter {
+	for _, status := range m.state.Statuses() {
+		c, runs := m.state.Spec().Components.Find(status.Name)
+		if !runs || status.Lease == nil || status.Lease.Namespace != lease.Namespace || status.Lease.Name != lease.Name {
+			continue
+		}
+		// The component's own attempts report what is wrong with its settings.
+		plan, _ := c.TryConfigure(ctx)
+		if kubeconfig := plan.Client.Connection.Kubeconfig; kubeconfig != "" {
+			if config, err := clientconfig.LoadKubeconfig(kubeconfig); err == nil {
+				if client, err := coordinationclient.NewForConfig(config); err == nil {
+					return client
+				}
+			}
+		}
+	}
+	return nil
 }

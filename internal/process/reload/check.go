@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/wiring"
 )
@@ -15,6 +16,10 @@ import (
 // check reads the configuration again, and reports everything that refuses the
 // reload. It changes nothing.
 func (r *Reloader) check(ctx context.Context) (*wiring.Spec, error) {
+	// A start may read its configuration from a pipe, but a reload must not wait for one.
+	if err := userfile.CheckInputs(r.state.Spec().Given.File()); err != nil {
+		return nil, err
+	}
 	next, err := r.options.Resolve()
 	if err != nil {
 		return nil, err

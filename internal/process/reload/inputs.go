@@ -16,12 +16,10 @@ import (
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/storage/datadir"
-	"github.com/master/master/internal/supervisor"
-	"github.com/master/master/internal/wiring"
 	"github.com/master/master/pkg/config"
 )
 
-// inputs remembers the content of the files that each component last read. The
+// inputs remembers the content of the files with which each component last became ready. The
 // operator edits those files in place, so an undo has no other copy to go back to.
 type inputs struct {
 	mu          sync.Mutex
@@ -37,15 +35,13 @@ func (i *inputs) record(component string, files map[string][]byte) {
 	i.byComponent[component] = files
 }
 
-// snapshot returns, by path, the files that the working components have read.
-func (i *inputs) snapshot(statuses []supervisor.Status) map[string][]byte {
+// snapshot returns the files by path.
+func (i *inputs) snapshot(names []string) map[string][]byte {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	files := map[string][]byte{}
-	for _, status := range statuses {
-		if works(status) {
-			maps.Copy(files, i.byComponent[status.Name])
-		}
+	for _, name := range names {
+		maps.Copy(files, i.byComponent[name])
 	}
 	return files
 }
@@ -53,37 +49,38 @@ func (i *inputs) snapshot(statuses []supervisor.Status) map[string][]byte {
 // copiesDir holds the copies of files with which an undone reload runs.
 func copiesDir(dir datadir.Dir) string { return filepath.Join(dir.Run(), "previous") }
 
-// withFilesAsRead returns spec with each file that has changed since it was read
-// replaced by a copy of what was read. The operator's own files stay as they are.
-func withFilesAsRead(spec *wiring.Spec, read map[string][]byte) (_ *wiring.Spec, notes []string, err error) {
+// useFilesAsRead replaces, in cfg, each file that has changed since it was read by a
+// copy of what was read. The operator's own files stay as they are.
+func useFilesAsRead(cfg *config.Config, dir datadir.Dir, read map[string][]byte) (notes []string, err error) {
+	changed := maps.Clone(read)
+	maps.DeleteFunc(changed, func(path string, content []byte) bool {
+		now, err := userfile.ReadInput(path)
+		return err == nil && bytes.Equal(now, content)
+	})
 	copies := map[string]string{}
-	for _, path := range slices.Sorted(maps.Keys(read)) {
-		if now, err := userfile.ReadInput(path); err == nil && bytes.Equal(now, read[path]) {
-			continue
+	replace := func(path *string) error {
+		content, found := changed[*path]
+		if found && copies[*path] == "" {
+			copied, err := writeCopy(copiesDir(dir), *path, content)
+			if err != nil {
+				return err
+			}
+			copies[*path] = copied
 		}
-		if copies[path], err = writeCopy(copiesDir(spec.Dir), path, read[path]); err != nil {
-			return nil, nil, err
+		*path = cmp.Or(copies[*path], *path)
+		return nil
+	}
+	err = errors.Join(
+		configfile.Edit(cfg, func(path *config.Path) error { return replace((*string)(path)) }),
+		configfile.Edit(cfg, func(arg *config.Arg) error { return replace(&arg.Value) }))
+	for _, path := range slices.Sorted(maps.Keys(changed)) {
+		if copies[path] != "" {
+			notes = append(notes, fmt.Sprintf("Until the next reload, master uses the earlier content of %s, from %s.", path, copies[path]))
+		} else {
+			notes = append(notes, fmt.Sprintf("%s has changed too, and master could not go back to its earlier content.", path))
 		}
-		notes = append(notes, fmt.Sprintf("Until the next reload, master uses the earlier content of %s, from %s.", path, copies[path]))
 	}
-	if len(copies) == 0 {
-		return spec, nil, nil
-	}
-	cfg := *spec.Given
-	if err := errors.Join(
-		configfile.Edit(&cfg, func(path *config.Path) error {
-			*path = config.Path(cmp.Or(copies[string(*path)], string(*path)))
-			return nil
-		}),
-		configfile.Edit(&cfg, func(arg *config.Arg) error {
-			arg.Value = cmp.Or(copies[arg.Value], arg.Value)
-			return nil
-		}),
-	); err != nil {
-		return nil, nil, err
-	}
-	restored, err := spec.WithConfig(&cfg)
-	return restored, notes, err
+	return notes, err
 }
 
 // writeCopy puts content in a new directory, beside links to the other files of

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/apiserver"
 	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/state"
@@ -77,7 +78,7 @@ type Reloader struct {
 // New returns a reloader that has not started anything.
 func New(s *state.State, options Options) *Reloader {
 	r := &Reloader{state: s, options: options, inputs: &inputs{}, requests: make(chan chan<- Result)}
-	r.options.Host.OnRead = r.inputs.record
+	r.options.Host.OnReady = r.inputs.record
 	return r
 }
 
@@ -132,15 +133,17 @@ func (r *Reloader) reload(ctx context.Context) Result {
 		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
 	}
 	previous, before := r.state.Spec(), r.state.Statuses()
-	read := r.inputs.snapshot(before)
+	read := r.inputs.snapshot(previous.Components.Names())
 	if err := claim.Provision(next); err != nil {
 		// Provisioning may have reissued some certificates before it failed.
 		_ = claim.Provision(previous) // the first error is the one to report
 		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
 	}
-	started, err := r.apply(ctx, next, before)
+	change := newRollout(next, before, r.options.Host.Process.Owns)
+	started, err := r.apply(ctx, next, change)
 	if err != nil && ctx.Err() == nil {
-		return r.undo(ctx, err, previous, before, read)
+		back := undo{previous: previous, failed: next, before: before, read: read, apiServed: change.becameReady.Has(apiserver.Name)}
+		return Result{Outcome: Undone, Error: err.Error(), Notes: r.undo(ctx, back)}
 	}
 	_ = os.RemoveAll(copiesDir(next.Dir)) // leftover copies do no harm
 	stopped := slices.DeleteFunc(previous.Components.Names(), next.Runs)
@@ -149,7 +152,7 @@ func (r *Reloader) reload(ctx context.Context) Result {
 
 // apply makes a provisioned spec the process's, and waits until it works as well
 // as the components did before.
-func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, before []supervisor.Status) (started []string, err error) {
+func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, change *rollout) (started []string, err error) {
 	supervised := spec.Components.Supervised(r.options.Host)
 	for i, c := range spec.Components {
 		supervised[i].Revision = c.Revision(ctx)
@@ -160,25 +163,9 @@ func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, before []superv
 		return nil, err
 	}
 	for _, status := range changed {
-		started = append(started, status.Name)
+		started, change.changed[status.Name] = append(started, status.Name), status
 	}
-	return started, r.await(ctx, spec, newRollout(spec, before, changed))
-}
-
-// undo goes back to the previous settings, and to the files as the components had read them.
-func (r *Reloader) undo(ctx context.Context, cause error, previous *wiring.Spec, before []supervisor.Status, read map[string][]byte) Result {
-	result := Result{Outcome: Undone, Error: cause.Error()}
-	restored, notes, err := withFilesAsRead(previous, read)
-	if result.Notes = notes; err != nil {
-		restored = previous
-	}
-	// The components must go back even if the directory cannot be written.
-	err = errors.Join(err, claim.Provision(restored))
-	_, failure := r.apply(ctx, restored, before)
-	if err = errors.Join(err, failure); err != nil {
-		result.Notes = append(result.Notes, "The previous settings do not work either: "+err.Error())
-	}
-	return result
+	return started, r.await(ctx, spec, change)
 }
 
 func notReady(statuses []supervisor.Status) (notes []string) {

@@ -36,15 +36,19 @@ type rollout struct {
 	maxWait   time.Duration
 	// stuckSince holds since when each expected component has made no progress.
 	stuckSince map[string]time.Time
+	// becameReady are the changed components that have been ready at some time.
+	becameReady sets.Set[string]
+	// ownTerm reports whether a Lease's holder is a term of this process.
+	ownTerm func(holder string) bool
+	// undoing is set on the way back, where only the expected components count.
+	undoing bool
 }
 
-func newRollout(spec *wiring.Spec, before, changed []supervisor.Status) *rollout {
+func newRollout(spec *wiring.Spec, before []supervisor.Status, ownTerm func(holder string) bool) *rollout {
 	r := &rollout{
 		changed: map[string]supervisor.Status{}, expected: sets.New[string](), dependsOn: map[string][]string{},
 		maxWait: min(maxWait, spec.Config.Supervisor.UnhealthyTimeout), stuckSince: map[string]time.Time{},
-	}
-	for _, status := range changed {
-		r.changed[status.Name] = status
+		becameReady: sets.New[string](), ownTerm: ownTerm,
 	}
 	anyWorked := slices.ContainsFunc(before, works)
 	for _, c := range spec.Components {
@@ -68,23 +72,33 @@ func (r *rollout) affected(name string) bool {
 	return changed || slices.ContainsFunc(r.dependsOn[name], r.affected)
 }
 
+// inProgress reports whether a component is on a way that other timeouts bound: it
+// stops or starts, or waits for the end of its own previous term.
+func (r *rollout) inProgress(status supervisor.Status) bool {
+	return status.State == supervisor.Stopping || status.State == supervisor.Starting ||
+		status.State == supervisor.Standby && status.Lease != nil && r.ownTerm(status.Lease.Holder)
+}
+
 // judge reports whether every affected component works now, or else the failure
 // that undoes the reload. probe checks a component that claims to work.
 func (r *rollout) judge(statuses []supervisor.Status, probe func(name string) error) (done bool, failure error) {
 	pending := sets.New[string]()
 	for _, status := range statuses {
-		name := status.Name
+		name, expected := status.Name, r.expected.Has(status.Name)
 		atChange, changed := r.changed[name]
+		if changed && status.State.Ready() {
+			r.becameReady.Insert(name)
+		}
 		var problem error
 		switch {
-		case !r.affected(name):
+		case !r.affected(name), !expected && (r.undoing || !changed):
 			continue
 		case changed && status.Failures > atChange.Failures:
 			return false, fmt.Errorf("%s failed with the new settings: %s", name, status.LastError)
-		case pending.HasAny(r.dependsOn[name]...), changed && status.State == supervisor.Stopping, changed && status.State == supervisor.Starting:
-			// The supervisor's own timeouts bound these.
+		case pending.HasAny(r.dependsOn[name]...), r.inProgress(status):
 			pending.Insert(name)
-		case !r.expected.Has(name):
+			continue
+		case !expected:
 		case !works(status):
 			problem = fmt.Errorf("it is in the state %s: %s", status.State, cmp.Or(status.Detail, status.LastError))
 		case status.State.Ready():

@@ -22,6 +22,7 @@ func TestJudgingAReload(t *testing.T) {
 		retrying = supervisor.Status{State: supervisor.Running, Failures: 1, LastError: "it broke"}
 		lost     = supervisor.Status{State: supervisor.Backoff, LastError: "lost the Lease"}
 		ill      = supervisor.Status{State: supervisor.Running, Unhealthy: true, Detail: "unhealthy"}
+		ownTerm  = supervisor.Status{State: supervisor.Standby, Lease: &supervisor.Lease{Holder: "ours"}}
 		absent   = supervisor.Status{}
 	)
 	spec := resolveIn(t, t.TempDir(), "components: [api, scheduler]")
@@ -49,6 +50,10 @@ func TestJudgingAReload(t *testing.T) {
 	}{
 		{"it runs", nil, nil, "scheduler", "", applied, applied},
 		{"it stands by", nil, states{"scheduler": standby}, "scheduler", "", applied, applied},
+		{"it waits out its own previous term", nil, states{"scheduler": ownTerm}, "scheduler", "", pending, pending},
+		{"a dependent starts again slowly", nil, states{"scheduler": starting}, "apiserver", "", pending, pending},
+		{"it fails as before", states{"scheduler": lost}, states{"scheduler": failed}, "scheduler", "", "it broke", "it broke"},
+		{"undoing, it fails as before", states{"scheduler": lost}, states{"scheduler": failed}, "scheduler", "", applied, applied},
 		{"it waits for a peer", nil, states{"scheduler": forPeer}, "scheduler", "scheduler", applied, applied},
 		{"it starts slowly", nil, states{"scheduler": starting}, "scheduler", "", pending, pending},
 		{"it fails", nil, states{"scheduler": failed}, "scheduler", "", "it broke", "it broke"},
@@ -65,7 +70,8 @@ func TestJudgingAReload(t *testing.T) {
 		{"a dependent is cut off", nil, nil, "apiserver", "scheduler", pending, "forbidden"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			change := newRollout(spec, list(c.before), []supervisor.Status{{Name: c.changed}})
+			change := newRollout(spec, list(c.before), func(holder string) bool { return holder == "ours" })
+			change.changed[c.changed], change.undoing = supervisor.Status{}, strings.HasPrefix(c.name, "undoing")
 			for _, want := range []string{c.first, c.later} {
 				done, failure := change.judge(list(c.now), func(name string) error {
 					if name == c.cutOff {

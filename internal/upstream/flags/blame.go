@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/master/master/pkg/config"
@@ -43,10 +44,16 @@ func BlameMentioned(args config.Args, errs ...error) error {
 	var blamed []error
 	for _, err := range errs {
 		if err != nil {
-			blamed = append(blamed, Blame(err, withoutDefaults(args), flagName.FindAllString(err.Error(), -1)...))
+			blamed = append(blamed, Blame(err, mentionedValues(withoutDefaults(args), err), flagName.FindAllString(err.Error(), -1)...))
 		}
 	}
 	return errors.Join(blamed...)
+}
+
+// mentionedValues leaves out the innocent values of a repeated flag, if err quotes another of its values.
+func mentionedValues(args config.Args, err error) config.Args {
+	quoted := func(arg config.Arg) bool { return strings.Contains(err.Error(), strconv.Quote(arg.Value)) }
+	return slices.DeleteFunc(slices.Clone(args), func(arg config.Arg) bool { return !quoted(arg) && slices.ContainsFunc(args.Only(arg.Name), quoted) })
 }
 
 func withoutDefaults(args config.Args) config.Args {
