@@ -63,7 +63,7 @@ func locateValidatingWebhook(ctx context.Context, client registrationclient.Admi
 			names = append(names, configuration.Name)
 		}
 	}
-	return oneOf("validatingwebhookconfiguration", names), nil
+	return webhookObject("validatingwebhookconfiguration", names), nil
 }
 
 func locateMutatingWebhook(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
@@ -77,7 +77,7 @@ func locateMutatingWebhook(ctx context.Context, client registrationclient.Admiss
 			names = append(names, configuration.Name)
 		}
 	}
-	return oneOf("mutatingwebhookconfiguration", names), nil
+	return webhookObject("mutatingwebhookconfiguration", names), nil
 }
 
 func locateValidatingPolicy(ctx context.Context, client registrationclient.AdmissionregistrationV1Interface, c admissionRule) (string, error) {
@@ -96,9 +96,9 @@ func locateMutatingPolicy(ctx context.Context, client registrationclient.Admissi
 	return "mutatingadmissionpolicybinding " + c.binding, err
 }
 
-// oneOf returns kubectl's arguments for the object that holds a webhook. Several objects can
+// webhookObject returns kubectl's arguments for the object that holds a webhook. Several objects can
 // hold a webhook of one name, and then the operator must choose, so the result cannot be pasted.
-func oneOf(kind string, names []string) string {
+func webhookObject(kind string, names []string) string {
 	switch len(names) {
 	case 0:
 		return ""
