@@ -38,13 +38,6 @@ type verifier struct {
 	dials atomic.Int32
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newVerifier(t *testing.T) *verifier {
 	v := &verifier{files: t.TempDir(), dir: datadir.Dir(t.TempDir())}
 	keys := pki.Store(v.dir.PKI())
