@@ -23,7 +23,6 @@ type purger struct {
 
 // takeOverPurging turns etcd's own purging off.
 func takeOverPurging(cfg *embed.Config, log *zap.Logger) purger {
-	//nolint:staticcheck // etcd has deprecated the setting, and still purges by it.
 	snapshots := &cfg.MaxSnapFiles
 	p := purger{log: log, dir: cfg.Dir, keepWAL: cfg.MaxWalFiles, keepSnap: *snapshots}
 	cfg.MaxWalFiles, *snapshots = 0, 0

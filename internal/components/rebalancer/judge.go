@@ -160,7 +160,9 @@ func (j judge) improve(ctx context.Context, t *trial, preferences []check, candi
 	own, best := scores[len(candidates)], winners(scores[:len(candidates)])
 	for _, preference := range preferences {
 		// The scheduler may take any of the winners.
-		if slices.ContainsFunc(best, func(node fwk.NodePluginScores) bool { return scoreBy(preference.plugin, node) <= scoreBy(preference.plugin, own) }) {
+		if slices.ContainsFunc(best, func(node fwk.NodePluginScores) bool {
+			return scoreBy(preference.plugin, node) <= scoreBy(preference.plugin, own)
+		}) {
 			continue
 		}
 		detail := fmt.Sprintf("%s suits its %s better, and scores %d against %d", best[0].Name, preference.rule, best[0].TotalScore, own.TotalScore)
