@@ -12,36 +12,40 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-func TestConnectionsLeaveRoomForEtcd(t *testing.T) {
-	t.Parallel()
-	const limit = 640
-	m := harness.Run(t)
-	client := m.Client()
-	var ledger harness.Ledger
-	harness.Must(t, ledger.Write(t.Context(), client, 10))
-	setLimit := func(files int) {
-		result := harness.Finish(t, exec.Command("prlimit", "--pid", strconv.Itoa(m.PID()), fmt.Sprintf("--nofile=%d:", files)))
-		expectExit(t, result, 0)
-	}
-	// The servers close an idle connection after a while, so each step begins with new ones.
+// lowFileLimit leaves a master room to work, but none for as many idle connections.
+const lowFileLimit = 640
+
+func setFileLimit(t *testing.T, m *harness.Master, files int) {
+	expectExit(t, harness.Finish(t, exec.Command("prlimit", "--pid", strconv.Itoa(m.PID()), fmt.Sprintf("--nofile=%d:", files))), 0)
+}
+
+// openIdleConnections opens lowFileLimit connections to a master's two ports.
+func openIdleConnections(t *testing.T, m *harness.Master) (hangUp func()) {
 	var idle []net.Conn
-	hangUp := func() {
+	for i := range lowFileLimit {
+		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", harness.Loopback([]int{m.SecurePort, m.StatusPort}[i%2]))
+		harness.Must(t, err)
+		idle = append(idle, connection)
+	}
+	return func() {
 		for _, connection := range idle {
 			connection.Close()
 		}
 	}
-	t.Cleanup(hangUp)
-	connect := func() {
-		for i := range limit {
-			connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", harness.Loopback([]int{m.SecurePort, m.StatusPort}[i%2]))
-			harness.Must(t, err)
-			idle = append(idle, connection)
-		}
-	}
+}
+
+func TestConnectionsLeaveRoomForEtcd(t *testing.T) {
+	t.Parallel()
+	m := harness.Run(t)
+	client := m.Client()
+	var ledger harness.Ledger
+	harness.Must(t, ledger.Write(t.Context(), client, 10))
+	// The servers close an idle connection after a while, so each step begins with new ones.
+	connect := func() { t.Cleanup(openIdleConnections(t, m)) }
 
 	// The limit falls below what is already open.
 	connect()
-	setLimit(limit)
+	setFileLimit(t, m, lowFileLimit)
 	m.AwaitProblem("file descriptors: connections are refused")
 
 	for i := range 72 {
@@ -66,6 +70,6 @@ func TestConnectionsLeaveRoomForEtcd(t *testing.T) {
 		t.Error("the shortage has restarted etcd")
 	}
 
-	setLimit(4 * limit)
+	setFileLimit(t, m, 4*lowFileLimit)
 	m.CLI("kubectl", "get", "namespaces")
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/test/harness"
@@ -61,8 +62,12 @@ type faultRun struct {
 	rivals        []*rival
 	leaseDuration time.Duration
 	load          *harness.Load
+	ledger        harness.Ledger
 	webhook       *harness.SlowWebhook
 }
+
+// kubeletCAFile is a file of the API server's that a fault can damage.
+const kubeletCAFile = "kubelet-ca.crt"
 
 // runFaults injects count faults, going through all of them in a new order each time.
 // Whatever the faults, no process may end by itself, no acknowledged write may be lost, and no
@@ -70,7 +75,10 @@ type faultRun struct {
 func runFaults(t *testing.T, seed uint64, count int, leaseDuration time.Duration) {
 	t.Log("seed", seed)
 	r := &faultRun{t: t, random: rand.New(rand.NewPCG(seed, 0)), api: harness.New(t), leaseDuration: leaseDuration}
-	r.api.StartReady(append(r.api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "2", "--config", r.api.Write("master.yaml", ""))...)
+	authority, _, err := cert.GenerateSelfSignedCertKey("kubelets", nil, nil)
+	harness.Must(t, err)
+	r.api.StartReady(append(r.api.AuditArgs(), "api", "simulated-nodes", "--simulated-nodes", "2", "--config", r.api.Write("master.yaml", ""),
+		"--apiserver-arg", "kubelet-certificate-authority="+r.api.Write(kubeletCAFile, string(authority)))...)
 	r.client = r.api.Client()
 	retryPeriod := min(leaseDuration/4, 500*time.Millisecond)
 	settings := fmt.Sprintf("leaderElection: {leaseDuration: %s, renewDeadline: %s, retryPeriod: %s}", leaseDuration, leaseDuration*4/5, retryPeriod)
@@ -98,6 +106,7 @@ func runFaults(t *testing.T, seed uint64, count int, leaseDuration time.Duration
 	}
 	r.load.AwaitProgress()
 	harness.Must(t, r.load.Finish())
+	r.ledger.Check(t, r.client)
 	r.api.RequireNoDuels()
 }
 

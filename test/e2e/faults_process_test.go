@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -12,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/test/harness"
 )
 
@@ -114,4 +117,52 @@ func (r *faultRun) apiServerRestarts() {
 	defer r.load.AwaitProgress()
 	defer r.load.Pause()()
 	r.api.CLI("restart", "apiserver")
+}
+
+// startsFail breaks one start of the API server, and then one of the controllers.
+func (r *faultRun) startsFail() {
+	defer r.load.AwaitProgress()
+	defer r.load.Pause()()
+	authority, err := os.ReadFile(r.api.Path(kubeletCAFile))
+	harness.Must(r.t, err)
+	r.api.Write(kubeletCAFile, "not a certificate")
+	failStart(r.t, r.api, "apiserver", "kubelet")
+	r.api.Write(kubeletCAFile, string(authority))
+	r.api.CLI("restart", "apiserver")
+
+	leader := awaitLeader(r.t, r.rivals, "controllers")
+	for _, each := range r.rivals {
+		each.Inject("build", "error")
+		defer withdraw(each, "build")
+	}
+	// Whichever rival wins the Lease next builds the controllers.
+	leader.Try("restart", "controllers", "--timeout", "0")
+	harness.Eventually(r.t, "the controllers to fail while they are built", func() error {
+		return harness.Unless(slices.ContainsFunc(r.rivals, func(each *rival) bool {
+			_, err := os.Stat(each.Path("faults/build"))
+			return err != nil && strings.Contains(each.Log(), "injected at build")
+		}), "none has")
+	})
+}
+
+func (r *faultRun) etcdIsMoved() {
+	defer r.load.AwaitProgress()
+	defer r.load.Pause()()
+	data := datadir.Dir(r.api.Dir).Etcd()
+	harness.Must(r.t, os.Rename(data, r.api.Path("moved")))
+	if err := r.ledger.Write(r.t.Context(), r.client, 10); err == nil || !strings.Contains(err.Error(), "writes are refused") {
+		r.t.Errorf("the first write after the loss: %v", err)
+	}
+	harness.Must(r.t, os.Rename(r.api.Path("moved"), data))
+	harness.Eventually(r.t, "a write to be accepted", func() error { return r.ledger.Write(r.t.Context(), r.client, 10) })
+	r.api.AwaitState("etcd", supervisor.Running)
+}
+
+func (r *faultRun) descriptorsRunShort() {
+	defer r.load.AwaitProgress()
+	defer setFileLimit(r.t, r.api, 16*lowFileLimit)
+	defer openIdleConnections(r.t, r.api)()
+	setFileLimit(r.t, r.api, lowFileLimit)
+	r.api.AwaitProblem("file descriptors: connections are refused")
+	harness.Must(r.t, r.ledger.Write(r.t.Context(), r.client, 10))
 }

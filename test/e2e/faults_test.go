@@ -49,6 +49,9 @@ var faults = []struct {
 	{"nobody reads a log", (*faultRun).logStalls},
 	{"a component panics while it stops", (*faultRun).panicDuringStop},
 	{"the API server is restarted", (*faultRun).apiServerRestarts},
+	{"starts fail", (*faultRun).startsFail},
+	{"etcd's directory is moved away", (*faultRun).etcdIsMoved},
+	{"file descriptors run short", (*faultRun).descriptorsRunShort},
 }
 
 // disruption harms a rival, and returns a function that mends it.
