@@ -18,7 +18,7 @@ STAGE := $(DIST)/linux-$(ARCH)
 # These packages import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
 
-.PHONY: build run test test-unit test-system soak bench lint generate promises dist package
+.PHONY: build run test test-unit test-system conformance soak bench lint generate promises dist package
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: up to 15 minutes on 2 cores."
@@ -39,7 +39,12 @@ test:
 
 # The system tests need outside programs. A test says which is missing and how to install it.
 test-system:
-	go test -vet=off -tags system -count 1 -parallel 3 -timeout 30m ./test/system/...
+	go test -vet=off -tags system -count 1 -p 1 -parallel 3 -timeout 45m ./test/system/... ./test/conformance
+
+# Runs Kubernetes' conformance suite, or the tests whose names match FOCUS. ARGS=-keep leaves the cluster up.
+conformance: export FOCUS ?= .
+conformance:
+	cd test/conformance && go test -vet=off -tags system -count 1 -timeout 0 -v -focus "$$FOCUS" $(ARGS)
 
 # Runs the long fault-injection tests.
 soak:

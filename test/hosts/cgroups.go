@@ -65,6 +65,12 @@ func newCgroups(t testing.TB) (cgroups []string) {
 				harness.Must(t, os.WriteFile(filepath.Join(cgroup, file), value, 0))
 			}
 		}
+		// A whole host would otherwise get no more CPU than one busy thread outside it.
+		for file, weight := range map[string]string{"cpu.shares": "4096", "cpu.weight": "400"} {
+			if _, err := os.Stat(filepath.Join(cgroup, file)); err == nil {
+				harness.Must(t, os.WriteFile(filepath.Join(cgroup, file), []byte(weight), 0))
+			}
+		}
 		cgroups = append(cgroups, cgroup)
 	}
 	return cgroups

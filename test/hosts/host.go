@@ -18,6 +18,9 @@ import (
 // cache is filled by .ci/make-host-root.
 const cache = "/var/cache/master-test-hosts"
 
+// DebianRoot has the files with which every host and every image begins.
+const DebianRoot = cache + "/root"
+
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 var (
@@ -58,7 +61,7 @@ func (h *Host) boot(t testing.TB) {
 exec unshare --cgroup --ipc --mount --net --pid --uts --kill-child sh -c "$0"`
 	command := exec.Command("sh", append([]string{"-ec", enter, bootScript}, newCgroups(h.owner)...)...)
 	command.Env = []string{
-		searchPath, "NAME=" + h.Name, "DEBIAN=" + cache + "/root", "DISK=" + h.disk,
+		searchPath, "NAME=" + h.Name, "DEBIAN=" + DebianRoot, "DISK=" + h.disk,
 		"ADDRESS=" + h.Address, "MAC=" + h.mac, "GATEWAY=" + Gateway,
 		"LAN=" + h.network.namespace, fmt.Sprintf("PORT=port%d", h.network.ports.Add(1)),
 	}

@@ -83,6 +83,17 @@ ln -s /usr/lib/cni/* /opt/cni/bin
 systemctl enable --now containerd`)
 }
 
+// UpgradeContainerd replaces Debian's containerd, which is too old for image
+// volumes, with a current one. Call it before InstallRuntime or InstallKubeadm.
+func (h *Host) UpgradeContainerd(t testing.TB) {
+	t.Helper()
+	// This version asks for no newer dependencies than ours, and so compiles quickly.
+	const module, version = "github.com/containerd/containerd/v2", "v2.3.4"
+	for _, name := range []string{"containerd", "containerd-shim-runc-v2"} {
+		h.Copy(t, "/usr/bin/"+name, Program{Package: module + "/cmd/" + name, Module: module + "@" + version}.Build(t))
+	}
+}
+
 // InstallKubeadm makes the host ready for `kubeadm join`, as Kubernetes'
 // packages and a container runtime do.
 func (h *Host) InstallKubeadm(t testing.TB) {

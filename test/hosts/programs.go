@@ -69,6 +69,7 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 	compile := []string{"go", "build"}
 	if p.Test {
 		compile = []string{"go", "test", "-c", "-vet=off"}
+		program += ".test"
 	}
 	steps = append(steps, append(compile, modfile, "-mod=mod", "-ldflags=-s -w"+versionFlags(kubernetesVersion), "-o", program, p.Package))
 	for _, step := range steps {

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	certificatesv1 "k8s.io/api/certificates/v1"
@@ -15,6 +14,12 @@ import (
 
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/test/harness"
+	"github.com/master/master/test/hosts"
+)
+
+const (
+	probeProgram = "github.com/master/master/test/system/probe"
+	probeImage   = "example.test/probe:1"
 )
 
 const probeManifest = `
@@ -57,7 +62,7 @@ webhooks:
     timeoutSeconds: 2
 `
 
-func writeProbeManifest(t *testing.T, m *harness.Master) {
+func fillProbeManifest(t *testing.T) string {
 	store := pki.Store(t.TempDir())
 	harness.Must(t, store.CreateAuthority(pki.ServingCA))
 	_, err := store.Ensure(pki.Leaf{Name: "webhook", Authority: pki.ServingCA, Hosts: []string{"probe.default.svc"}})
@@ -67,116 +72,103 @@ func writeProbeManifest(t *testing.T, m *harness.Master) {
 		harness.Must(t, err)
 		return base64.StdEncoding.EncodeToString(content)
 	}
-	m.Write("manifests/probe.yaml", fmt.Sprintf(probeManifest, encoded(store.LeafFile("webhook")), encoded(store.CACert(pki.ServingCA))))
+	return fmt.Sprintf(probeManifest, encoded(store.LeafFile("webhook")), encoded(store.CACert(pki.ServingCA)))
 }
 
-// Two hosts on one link: the master's, with a tainted kubelet, and a worker.
+func publishProbe(t *testing.T, c *hosts.Cluster) {
+	c.Publish(t, hosts.Image{Name: probeImage, Files: map[string]string{"/probe": harness.Build(t, probeProgram)}, Entrypoint: []string{"/probe"}})
+}
+
+// Two hosts join with the files of `master token create --output`, and an older
+// kubelet: the master's own, with a taint, and a worker.
 func TestRealNodes(t *testing.T) {
-	for _, program := range []string{"kubelet", "kube-proxy", "containerd", "ctr", "runc", "iptables", "ip", "nsenter", cniPlugins + "/bridge"} {
-		requireProgram(t, program)
-	}
-	// The programs are built now, while there is a network from which to fetch modules.
-	harness.Build(t, harness.MasterProgram)
-	harness.Build(t, probeProgram)
-	if !inOwnNamespaces(t) {
-		return
-	}
-	control, worker := newNodeHost(t, "control", "192.0.2.1"), newNodeHost(t, "worker", "192.0.2.2", "--net")
-	peers := map[*nodeHost]*nodeHost{control: worker, worker: control}
-	control.run("ip", "link", "add", "lan", "type", "veth", "peer", "name", "lan", "netns", worker.pid)
-	for host := range peers {
-		host.run("ip", "address", "add", host.address+"/24", "dev", "lan")
-		host.run("ip", "link", "set", "lan", "up")
-		host.run("ip", "route", "add", "default", "dev", "lan")
-	}
+	kubelet := requireProgram(t, "kubelet")
+	c := hosts.NewCluster(t, "")
+	publishProbe(t, c)
+	control, worker := c.Control, c.Boot(t, "worker")
 
-	m := harness.New(t)
-	writeProbeManifest(t, m)
-	args := []string{"--bind-address", control.address, "--builtin-addons", "kube-proxy", "--manifests", m.Path("manifests"),
-		"--config", m.Write("master.yaml", fmt.Sprintf("readiness: {gates: [{nodes: 2}, {socket: /proc/%s/root/run/containerd/containerd.sock}]}", worker.pid))}
+	const settings = `addons: {builtin: [kube-proxy], manifests: /etc/master/manifests}
+readiness: {gates: [{nodes: 2}, {socket: /run/containerd/containerd.sock}]}
+`
+	control.Write(t, "/etc/master/manifests/probe.yaml", fillProbeManifest(t))
 	// Certificates are dated five minutes back, so these are renewed within 45 s.
-	m.StartReady(append(args, "--controllers-arg", "cluster-signing-duration=80s")...)
-	defer func() {
-		if t.Failed() {
-			t.Log(m.Try("kubectl", "get", "nodes,csr,pods,events", "--all-namespaces").Stdout)
-			t.Log(m.Try("kubectl", "logs", "-n", "kube-system", "daemonset/kube-proxy").Stdout)
-		}
-	}()
-	proxyImage := m.CLI("kubectl", "-n", "kube-system", "get", "daemonset", "kube-proxy", "-o", "jsonpath={..image}")
-	buildNodeImage(t, m.Path("image.tar"), probeImage, proxyImage)
+	control.ConfigureMaster(t, settings+"controllers: {args: {cluster-signing-duration: 80s}}")
+	control.Run(t, "systemctl", "restart", "master")
 
-	m.CLI("token", "create", "--output", m.Path("control"), "--taint", "node-role.kubernetes.io/control-plane:NoSchedule")
-	m.CLI("token", "create", "--output", m.Path("worker"))
-	for host := range peers {
-		host.startContainerd(m.Path("image.tar"))
-		host.join(m.Path(host.name))
-	}
-	for host, peer := range peers {
-		host.connectPods(awaitPodCIDR(t, m, host.name), peer)
-	}
-	m.CLI("wait")
-	first := requireProbeWorks(t, m)
-	if first.Spec.NodeName != worker.name {
+	joinWithFiles(t, c, control, kubelet, "--taint", "node-role.kubernetes.io/control-plane:NoSchedule")
+	joinWithFiles(t, c, worker, kubelet)
+	c.ConnectPods(t, control)
+	c.ConnectPods(t, worker)
+	c.Master(t, "wait")
+	first := requireProbeWorks(t, c)
+	if first.Spec.NodeName != worker.Name {
 		t.Errorf("the pod runs on %s, despite the taint", first.Spec.NodeName)
 	}
-	awaitRenewals(t, m, "system:node:worker")
+	awaitRenewals(t, c, "system:node:worker")
 
 	requireUndisturbed := func(event string) {
 		t.Helper()
-		m.Start(args...)
-		m.CLI("wait")
+		c.Master(t, "wait")
 		// A new pod shows that the kubelet has caught up, and so would have stopped the old one.
-		m.CLI("kubectl", "run", event, "--image", probeImage)
-		m.CLI("kubectl", "wait", "--for=condition=Ready", "--timeout=2m", "pod/"+event)
-		before, after := first.Status.ContainerStatuses[0], requireProbeWorks(t, m).Status.ContainerStatuses[0]
+		c.Kubectl(t, "run", event, "--image", probeImage)
+		c.Kubectl(t, "wait", "--for=condition=Ready", "--timeout=2m", "pod/"+event)
+		before, after := first.Status.ContainerStatuses[0], requireProbeWorks(t, c).Status.ContainerStatuses[0]
 		if after.ContainerID != before.ContainerID || after.State.Running == nil {
 			t.Fatalf("the container did not survive the %s: it was %+v, and is %+v", event, before, after)
 		}
 	}
-	m.Kill()
+	control.ConfigureMaster(t, settings)
+	control.Run(t, "systemctl", "kill", "--signal=KILL", "master")
+	harness.Eventually(t, "systemd to restart master", func() error {
+		restarts := control.Run(t, "systemctl", "show", "--property=NRestarts", "--value", "master")
+		return harness.Unless(restarts == "1\n", "it counts %s", restarts)
+	})
 	requireUndisturbed("restart")
 
-	m.CLI("snapshot", "save", m.Path("snapshot"))
-	m.CLI("kubectl", "create", "configmap", "after-the-snapshot")
-	m.Stop()
-	m.CLI("snapshot", "restore", m.Path("snapshot"))
+	control.Shell(t, `master snapshot save /var/backups/snapshot
+master kubectl create configmap after-the-snapshot
+systemctl stop master
+master snapshot restore /var/backups/snapshot
+systemctl start master`)
 	requireUndisturbed("restore")
-	harness.Contains(t, m.Try("kubectl", "get", "configmap", "after-the-snapshot").Stderr, "NotFound")
+	harness.Contains(t, control.Try(t, "master", "kubectl", "get", "configmap", "after-the-snapshot").Stderr, "NotFound")
 }
 
-func awaitPodCIDR(t *testing.T, m *harness.Master, name string) (podCIDR string) {
+// joinWithFiles does what `master token create --output` says to, and leaves its files unchanged.
+func joinWithFiles(t *testing.T, c *hosts.Cluster, h *hosts.Host, kubelet string, flags ...string) {
 	t.Helper()
-	harness.Eventually(t, name+" to join and get its range", func() error {
-		node, err := m.Client().CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
-		podCIDR = node.Spec.PodCIDR
-		return harness.Unless(podCIDR != "", "%v", err)
-	})
-	return podCIDR
+	h.InstallRuntime(t)
+	h.Copy(t, "/opt/kubelet", kubelet)
+	h.Write(t, "/usr/local/bin/kubelet", "#!/bin/sh\nexec /opt/kubelet \"$@\" --config-dir="+hosts.KubeletConfigDir)
+	h.Run(t, "chmod", "+x", "/usr/local/bin/kubelet")
+
+	files := "/root/" + h.Name
+	c.Master(t, append([]string{"token", "create", "--output", files}, flags...)...)
+	h.Write(t, "/root/files.tar", c.Control.Run(t, "tar", "-C", files, "-c", "."))
+	h.Shell(t, "mkdir /etc/kubelet; tar -C /etc/kubelet -xf /root/files.tar; systemctl enable --now /etc/kubelet/kubelet.service")
 }
 
 // requireProbeWorks checks each way between the master and a container.
-func requireProbeWorks(t *testing.T, m *harness.Master) corev1.Pod {
+func requireProbeWorks(t *testing.T, c *hosts.Cluster) corev1.Pod {
 	t.Helper()
-	pod := harness.AwaitPods(t, m.Client(), "probe", 1)[0]
-	const account = "system:serviceaccount:default:default"
-	for _, c := range []struct{ command, want string }{
-		{"logs " + pod.Name, account},
-		{"exec " + pod.Name + " -- /probe whoami", account},
-		{"create configmap ask-the-probe", "the probe says no"},
-	} {
-		// The kubelet's certificate and kube-proxy's rules may trail the pod.
-		harness.Eventually(t, "kubectl "+c.command, func() error {
-			result := m.Try(strings.Fields("kubectl " + c.command)...)
-			return harness.Unless(strings.Contains(result.Stdout+result.Stderr, c.want), "%+v", result)
-		})
-	}
+	pod := harness.AwaitPods(t, c.Client, "probe", 1)[0]
+	requireLogsAndExec(t, c, pod.Name)
+	c.AwaitKubectl(t, "the probe says no", "create", "configmap", "ask-the-probe", "--dry-run=server")
 	return pod
 }
 
-func awaitRenewals(t *testing.T, m *harness.Master, node string) {
+// requireLogsAndExec waits, because the kubelet's certificate and kube-proxy's rules may trail the pod.
+func requireLogsAndExec(t *testing.T, c *hosts.Cluster, pod string) {
+	t.Helper()
+	const account = "system:serviceaccount:default:default"
+	c.AwaitKubectl(t, account, "logs", pod)
+	c.AwaitKubectl(t, account, "exec", pod, "--", "/probe", "whoami")
+}
+
+func awaitRenewals(t *testing.T, c *hosts.Cluster, node string) {
 	t.Helper()
 	harness.Eventually(t, node+" to renew both of its certificates", func() error {
-		requests, err := m.Client().CertificatesV1().CertificateSigningRequests().List(t.Context(), metav1.ListOptions{})
+		requests, err := c.Client.CertificatesV1().CertificateSigningRequests().List(t.Context(), metav1.ListOptions{})
 		issued := map[string]int{}
 		for _, request := range requests.Items {
 			if request.Spec.Username == node && len(request.Status.Certificate) > 0 {

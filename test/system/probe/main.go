@@ -1,6 +1,6 @@
 // Command probe is the application in the containers of the system test.
 //
-//	probe          waits, as a pod's sandbox does
+//	probe          waits
 //	probe whoami   prints who the API server takes this pod for
 //	probe serve    does that, and then is an admission webhook that refuses everything
 package main
