@@ -32,6 +32,7 @@ type Kubelet struct {
 	Endpoint string
 	Token    string
 	DNS      netip.Addr
+	Domain   string
 	Taints   []corev1.Taint
 }
 
@@ -44,6 +45,7 @@ type configuration struct {
 			ClientCAFile string `json:"clientCAFile"`
 		} `json:"x509"`
 	} `json:"authentication"`
+	StaticPodPath      string         `json:"staticPodPath,omitempty"`
 	RotateCertificates bool           `json:"rotateCertificates"`
 	ServerTLSBootstrap bool           `json:"serverTLSBootstrap"`
 	ClusterDNS         []netip.Addr   `json:"clusterDNS"`
@@ -60,8 +62,13 @@ func (k Kubelet) Files() (files bundle.Files, err error) {
 			return nil, err
 		}
 	}
+	// This file also serves as kubeadm's discovery file.
+	trusted, err := k.PKI.NodeTrust()
+	if err != nil {
+		return nil, err
+	}
 	files[bootstrapFile], err = pki.Kubeconfig("bootstrap",
-		&clientcmdapi.Cluster{Server: k.Endpoint, CertificateAuthorityData: files["ca.crt"]}, &clientcmdapi.AuthInfo{Token: k.Token})
+		&clientcmdapi.Cluster{Server: k.Endpoint, CertificateAuthorityData: trusted}, &clientcmdapi.AuthInfo{Token: k.Token})
 	if err != nil {
 		return nil, err
 	}
@@ -73,14 +80,20 @@ func (k Kubelet) Files() (files bundle.Files, err error) {
 }
 
 func (k Kubelet) configuration() configuration {
+	// The kubelet resolves the CA's path relative to its configuration file.
+	c := newConfiguration(k.DNS, k.Domain, clientCAFile)
+	c.RegisterWithTaints = k.Taints
+	return c
+}
+
+func newConfiguration(dns netip.Addr, domain, clientCA string) configuration {
 	c := configuration{
 		TypeMeta:           metav1.TypeMeta{APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration"},
 		RotateCertificates: true, ServerTLSBootstrap: true,
-		ClusterDNS: []netip.Addr{k.DNS}, ClusterDomain: "cluster.local",
-		CgroupDriver: "systemd", RegisterWithTaints: k.Taints,
+		ClusterDNS: []netip.Addr{dns}, ClusterDomain: domain,
+		CgroupDriver: "systemd",
 	}
-	// The kubelet resolves this path relative to its configuration file.
-	c.Authentication.X509.ClientCAFile = clientCAFile
+	c.Authentication.X509.ClientCAFile = clientCA
 	return c
 }
 

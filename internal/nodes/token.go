@@ -1,5 +1,5 @@
-// Package nodes lets a stock kubelet join the cluster. It manages bootstrap
-// tokens, and generates the files that a kubelet needs to use one.
+// Package nodes lets a stock kubelet join the cluster. It manages bootstrap tokens,
+// publishes what `kubeadm join` reads, and generates the files for joining without kubeadm.
 package nodes
 
 import (
@@ -8,12 +8,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apiserver/pkg/authentication/user"
-	applyrbacv1 "k8s.io/client-go/applyconfigurations/rbac/v1"
 	"k8s.io/client-go/kubernetes"
 	tokenapi "k8s.io/cluster-bootstrap/token/api"
 	tokenutil "k8s.io/cluster-bootstrap/token/util"
@@ -21,23 +18,19 @@ import (
 	"k8s.io/cluster-bootstrap/util/tokens"
 )
 
-// group is given only to master's tokens, so that a bootstrap token made for
-// another purpose cannot join a node.
-const group = tokenapi.BootstrapDefaultGroup + ":master:nodes"
-
 // Token describes a bootstrap token, without its secret.
 type Token struct {
 	ID string `json:"id"`
 	// Expires is zero for a token that never expires. Master creates no such tokens.
 	Expires     time.Time `json:"expires,omitzero"`
 	Description string    `json:"description,omitempty"`
+
+	// signs is set if the token signs cluster-info, as discovery by token needs.
+	signs bool
 }
 
-// CreateToken returns a new token, as ID.SECRET, that admits nodes until it expires.
+// CreateToken returns a new token, as ID.SECRET. After AllowJoining, it admits nodes until it expires.
 func CreateToken(ctx context.Context, client kubernetes.Interface, expires time.Time, description string) (string, error) {
-	if err := allowJoining(ctx, client); err != nil {
-		return "", err
-	}
 	token, err := tokenutil.GenerateBootstrapToken()
 	if err != nil {
 		return "", err
@@ -55,28 +48,11 @@ func CreateToken(ctx context.Context, client kubernetes.Interface, expires time.
 			tokenapi.BootstrapTokenExpirationKey:       expires.UTC().Format(time.RFC3339),
 			tokenapi.BootstrapTokenDescriptionKey:      description,
 			tokenapi.BootstrapTokenUsageAuthentication: "true",
-			tokenapi.BootstrapTokenExtraGroupsKey:      group,
+			tokenapi.BootstrapTokenUsageSigningKey:     "true",
+			tokenapi.BootstrapTokenExtraGroupsKey:      tokenGroup,
 		},
 	}, metav1.CreateOptions{})
 	return token, err
-}
-
-// allowJoining binds the stock roles by which upstream's approver decides on client certificates.
-func allowJoining(ctx context.Context, client kubernetes.Interface) error {
-	const approved = "system:certificates.k8s.io:certificatesigningrequests:"
-	for _, grant := range []struct{ name, role, group string }{
-		{"request-certificate", "system:node-bootstrapper", group},
-		{"first-certificate", approved + "nodeclient", group},
-		{"renew-certificate", approved + "selfnodeclient", user.NodesGroup},
-	} {
-		binding := applyrbacv1.ClusterRoleBinding("master:nodes:" + grant.name).
-			WithRoleRef(applyrbacv1.RoleRef().WithAPIGroup(rbacv1.GroupName).WithKind("ClusterRole").WithName(grant.role)).
-			WithSubjects(applyrbacv1.Subject().WithAPIGroup(rbacv1.GroupName).WithKind(rbacv1.GroupKind).WithName(grant.group))
-		if _, err := client.RbacV1().ClusterRoleBindings().Apply(ctx, binding, metav1.ApplyOptions{FieldManager: "master", Force: true}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ListTokens returns every bootstrap token, whoever made it.
@@ -94,6 +70,7 @@ func ListTokens(ctx context.Context, client kubernetes.Interface) ([]Token, erro
 			continue // the API server ignores this Secret too
 		}
 		token := Token{ID: id, Description: secrets.GetData(&secret, tokenapi.BootstrapTokenDescriptionKey)}
+		token.signs = secrets.GetData(&secret, tokenapi.BootstrapTokenUsageSigningKey) == "true"
 		if text := secrets.GetData(&secret, tokenapi.BootstrapTokenExpirationKey); text != "" {
 			if token.Expires, err = time.Parse(time.RFC3339, text); err != nil {
 				token.Expires = secret.CreationTimestamp.Time // the API server treats the token as expired

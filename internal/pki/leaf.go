@@ -29,8 +29,10 @@ type Leaf struct {
 	// Name is its file's name, without the extension.
 	Name      string
 	Authority Authority
-	User      string
-	Groups    []string
+	// CrossSigner is a second authority under which a stored client certificate verifies.
+	CrossSigner Authority
+	User        string
+	Groups      []string
 	// Hosts are DNS names and IP addresses. A leaf with hosts is a serving
 	// certificate, and one without is a client certificate. An etcd member's
 	// certificate is both.
@@ -65,7 +67,7 @@ func (s Store) Ensure(leaf Leaf) (Credential, error) {
 func (s Store) current(leaf Leaf, ca *signer) (tls.Certificate, bool) {
 	data, _ := os.ReadFile(s.LeafFile(leaf.Name)) // a missing file fails to parse
 	pair, err := tls.X509KeyPair(data, data)
-	return pair, err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert)
+	return pair, err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert) && s.hasCrossCertificate(leaf, pair)
 }
 
 func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
@@ -73,7 +75,11 @@ func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	return credential, atomicfile.Write(s.LeafFile(leaf.Name), slices.Concat(credential.Cert, credential.Key))
+	cross, err := s.crossCertificate(leaf, ca)
+	if err != nil {
+		return Credential{}, err
+	}
+	return credential, atomicfile.Write(s.LeafFile(leaf.Name), slices.Concat(credential.Cert, cross, credential.Key))
 }
 
 // Issue returns a new leaf for use elsewhere. The store records the certificate,

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/master/master/internal/migration/split"
+	"github.com/master/master/internal/nodes"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/supervisor"
@@ -26,6 +27,7 @@ func (p *process) routes() *http.ServeMux {
 	control.Handle(mux, "POST /certs/rotate", func(*http.Request) ([]string, error) {
 		return p.maintenance.RotateCertificates()
 	})
+	control.Handle(mux, "GET /cluster", func(*http.Request) (nodes.Cluster, error) { return p.maintenance.Cluster() })
 	control.Handle(mux, "POST /member/invite", p.maintenance.Invite)
 	// The running process prepares a split, because only it knows the configuration with the
 	// command-line overrides.

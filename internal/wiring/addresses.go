@@ -58,7 +58,9 @@ func resolveAddresses(cfg *config.Config) Addresses {
 
 	a.Hosts = slices.Concat(cfg.TLSSANs, []string{
 		"localhost", "127.0.0.1", "::1", a.Local.String(), a.Advertised.String(), host,
-		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		// The default domain stays valid, for pods that started before it was changed.
+		"kubernetes.default.svc." + cfg.ClusterDomain, "kubernetes.default.svc." + config.Default().ClusterDomain,
 	})
 	for _, services := range cfg.ServiceCIDRs {
 		a.Hosts = append(a.Hosts, netip.MustParsePrefix(services).Masked().Addr().Next().String())

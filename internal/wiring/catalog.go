@@ -33,7 +33,7 @@ func catalog(s *Spec) (components.List, error) {
 
 	api := apiserver.New(apiserver.Options{
 		APIServer: cfg.APIServer, Origins: origins, Dir: s.Dir, Etcd: cfg.Etcd, ServiceCIDRs: cfg.ServiceCIDRs,
-		BindAddress: cfg.BindAddress, SecurePort: cfg.SecurePort, Advertised: s.Advertised, Hosts: s.Hosts,
+		BindAddress: cfg.BindAddress, SecurePort: cfg.SecurePort, Advertised: s.Advertised, Hosts: s.Hosts, ClusterDomain: cfg.ClusterDomain,
 	})
 	api.Section, api.Default = "apiserver", ownAPI
 	if s.RunsEtcd() {
@@ -82,7 +82,7 @@ func AddonsOptions(s *Spec) addons.Options {
 	cfg := s.Config
 	return addons.Options{
 		Addons: cfg.Addons, Origins: cfg.Origin, Defaults: cfg.ClientArgs("", cfg.Client), StateDir: s.Dir.Run(),
-		Endpoint: s.EndpointURL, ServiceCIDRs: cfg.ServiceCIDRs, PodCIDRs: cfg.PodCIDRs,
+		Endpoint: s.EndpointURL, ServiceCIDRs: cfg.ServiceCIDRs, PodCIDRs: cfg.PodCIDRs, ClusterDomain: cfg.ClusterDomain,
 		ClusterUnknown: !s.RunsAPIServer() && cfg.Endpoint == "" || !isKnown(s, "serviceCIDRs") || !isKnown(s, "podCIDRs"),
 	}
 }

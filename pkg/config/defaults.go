@@ -7,14 +7,15 @@ import (
 // Default returns the configuration that an empty file stands for.
 func Default() *Config {
 	c := &Config{
-		APIVersion:   APIVersion,
-		Kind:         Kind,
-		BindAddress:  "127.0.0.1",
-		SecurePort:   6443,
-		StatusPort:   8444,
-		ServiceCIDRs: []string{"10.96.0.0/12"},
-		PodCIDRs:     []string{"10.244.0.0/16"},
-		Logging:      Logging{Format: "text"},
+		APIVersion:    APIVersion,
+		Kind:          Kind,
+		BindAddress:   "127.0.0.1",
+		SecurePort:    6443,
+		StatusPort:    8444,
+		ServiceCIDRs:  []string{"10.96.0.0/12"},
+		PodCIDRs:      []string{"10.244.0.0/16"},
+		ClusterDomain: "cluster.local",
+		Logging:       Logging{Format: "text"},
 		Supervisor: Supervisor{
 			InitialBackoff:   250 * time.Millisecond,
 			MaxBackoff:       15 * time.Second,

@@ -44,6 +44,8 @@ type Config struct {
 	ServiceCIDRs []string `yaml:"serviceCIDRs,omitempty"`
 	// PodCIDRs is the range that is divided among nodes, or one for each IP family.
 	PodCIDRs []string `yaml:"podCIDRs,omitempty"`
+	// ClusterDomain is the DNS domain of Services, as in NAME.NAMESPACE.svc.DOMAIN.
+	ClusterDomain string `yaml:"clusterDomain,omitempty"`
 
 	// Kubeconfig names an API server to use instead of running one.
 	Kubeconfig Path `yaml:"kubeconfig,omitempty"`

@@ -90,6 +90,10 @@ func (v *validator) networks() {
 		v.check(!slices.ContainsFunc(services, pods.Overlaps), "podCIDRs",
 			fmt.Sprintf("%s overlaps serviceCIDRs %v; choose separate ranges", pods, services))
 	}
+	// The API server's certificate has this name, so all of it must fit.
+	_, isIP := parseIP(v.cfg.ClusterDomain)
+	v.check(!isIP && len(validation.IsDNS1123Subdomain("kubernetes.default.svc."+v.cfg.ClusterDomain)) == 0, "clusterDomain",
+		fmt.Sprintf("want a DNS name in lower case with no dot at either end, such as cluster.local, not %q", v.cfg.ClusterDomain))
 }
 
 func (v *validator) ranges(field string, texts []string) []netip.Prefix {

@@ -35,7 +35,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 controlPlaneEndpoint: api.example.test:443
 imageRepository: registry.example.test
-networking: {podSubnet: "10.50.0.0/16,fd00:50::/56", serviceSubnet: "10.60.0.0/16,fd00:60::/112", dnsDomain: cluster.local}
+networking: {podSubnet: "10.50.0.0/16,fd00:50::/56", serviceSubnet: "10.60.0.0/16,fd00:60::/112", dnsDomain: lab.internal}
 apiServer:
   certSANs: [other.example.test]
   extraArgs:
@@ -51,7 +51,7 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 `)
 	harness.Contains(t, view, "--secure-port=7443", "endpoint: api.example.test:443", "other.example.test", "--cluster-cidr=10.50.0.0/16,fd00:50::/56",
-		"--audit-log-maxage=007", "--feature-gates=ContextualLogging=false", "--kube-api-qps=1.50")
+		"clusterDomain: lab.internal", "--service-account-issuer=https://kubernetes.default.svc.lab.internal", "--audit-log-maxage=007", "--feature-gates=ContextualLogging=false", "--kube-api-qps=1.50")
 	harness.Contains(t, omitted, "source.yaml:9: imageRepository", "source.yaml:15: apiServer.extraArgs.insecure-port: unknown flag", "extraArgs.authorization-mode: ",
 		"/absent/audit.yaml", "LongGone", "scheduler.extraArgs.bind-address", "KubeletConfiguration", "bootstrapTokens")
 	if count := strings.Count(omitted, "Not carried over"); count != 8 || strings.Contains(omitted, "0123456789abcdef") {

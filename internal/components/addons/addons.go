@@ -41,6 +41,7 @@ type Options struct {
 	// The built-in manifests are filled in from these settings of the cluster.
 	Endpoint               string
 	ServiceCIDRs, PodCIDRs []string
+	ClusterDomain          string
 	// ClusterUnknown is set if the API server runs elsewhere and some of the settings
 	// above are only defaults. Applying a wrong default would break the cluster's
 	// network.
@@ -59,6 +60,7 @@ func (o Options) settings() config.Args {
 	}
 	return append(settings,
 		o.Origins.Arg("endpoint", o.Endpoint, "endpoint"),
+		o.Origins.Arg("cluster-domain", o.ClusterDomain, "clusterDomain"),
 		o.Origins.Arg("service-cidrs", strings.Join(o.ServiceCIDRs, ","), "serviceCIDRs"),
 		o.Origins.Arg("pod-cidrs", strings.Join(o.PodCIDRs, ","), "podCIDRs"))
 }

@@ -24,12 +24,13 @@ type Cluster struct {
 	Version string
 	// Endpoint is the API server's URL. kube-proxy cannot reach it through a Service.
 	Endpoint     string
+	Domain       string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
 }
 
 func (o Options) cluster() Cluster {
-	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
+	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Domain: o.ClusterDomain, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
 }
 
 func parseRanges(validated []string) []netip.Prefix {

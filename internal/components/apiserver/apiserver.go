@@ -37,8 +37,9 @@ type Options struct {
 	SecurePort  int
 	Advertised  netip.Addr
 	// Hosts are the names and addresses in its serving certificate.
-	Hosts        []string
-	ServiceCIDRs []string
+	Hosts         []string
+	ServiceCIDRs  []string
+	ClusterDomain string
 	// Etcd names an external etcd. If it names none, the embedded one is used.
 	Etcd config.Etcd
 }

@@ -26,7 +26,8 @@ const (
 func certificates(hosts []string) []pki.Leaf {
 	return []pki.Leaf{
 		{Name: Name, Authority: pki.ServingCA, User: "kube-apiserver", Hosts: hosts},
-		{Name: kubeletClientLeaf, Authority: pki.ClientCA, User: kubeletClient},
+		// kubeadm gives a kubelet one CA, for the API server both as a server and as a client.
+		{Name: kubeletClientLeaf, Authority: pki.ClientCA, CrossSigner: pki.ServingCA, User: kubeletClient},
 		{Name: frontProxyLeaf, Authority: pki.FrontProxyCA, User: frontProxyClient},
 	}
 }
@@ -43,8 +44,6 @@ func (s *instance) flags() config.Args {
 		"enable-bootstrap-token-auth", "true",
 		"allow-privileged", "true",
 		"encryption-provider-config", store.EncryptionConfig(),
-		// The issuer is a name, so that tokens stay valid when the address changes.
-		"service-account-issuer", "https://kubernetes.default.svc.cluster.local",
 		"service-account-key-file", store.ServiceAccountKey(),
 		"service-account-signing-key-file", store.ServiceAccountKey(),
 		"kubelet-certificate-authority", store.CACert(pki.KubeletServingCA),
@@ -62,6 +61,11 @@ func (s *instance) flags() config.Args {
 		// Without it, an open watch holds up a shutdown for a minute.
 		"shutdown-watch-termination-grace-period", "1s",
 	)
+	// The issuer is a name, so that tokens stay valid when the address changes. The first one
+	// signs, and the second keeps the tokens valid that were made under the default domain.
+	for _, domain := range slices.Compact([]string{s.ClusterDomain, config.Default().ClusterDomain}) {
+		defaults = append(defaults, flags.Defaults("service-account-issuer", "https://kubernetes.default.svc."+domain)...)
+	}
 	if s.Advertised.IsLoopback() {
 		// Endpoints refuse a loopback address.
 		defaults = append(defaults, flags.Defaults("endpoint-reconciler-type", "none")...)

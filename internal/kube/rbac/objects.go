@@ -28,13 +28,10 @@ func (g Grant) Objects() []Object {
 	var objects []Object
 	name := Prefix + g.Name
 	if len(g.Rules) > 0 {
-		objects = append(objects, &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: g.Rules})
+		objects = append(objects, ClusterRole(name, g.Rules...))
 	}
 	if len(g.Rules) > 0 || g.ClusterRole != "" {
-		objects = append(objects, &rbacv1.ClusterRoleBinding{
-			TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: metav1.ObjectMeta{Name: name},
-			Subjects: g.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: cmp.Or(g.ClusterRole, name)},
-		})
+		objects = append(objects, ClusterRoleBinding(name, cmp.Or(g.ClusterRole, name), g.subject()))
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(g.NamespaceRules)) {
 		objects = append(objects, g.role(namespace, name, g.NamespaceRules[namespace]...)...)
@@ -60,15 +57,8 @@ func (g Grant) role(namespace, name string, rules ...rbacv1.PolicyRule) []Object
 	if len(rules) == 0 {
 		return nil
 	}
-	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
-	return []Object{
-		&corev1.Namespace{TypeMeta: kind(corev1.SchemeGroupVersion, "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: namespace}},
-		&rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: meta, Rules: rules},
-		&rbacv1.RoleBinding{
-			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: meta,
-			Subjects: g.subjects(), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-		},
-	}
+	return append([]Object{&corev1.Namespace{TypeMeta: kind(corev1.SchemeGroupVersion, "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: namespace}}},
+		BoundRole(namespace, name, rules, g.subject())...)
 }
 
 // flowSchema does for the user what upstream's system-leader-election does for
@@ -93,9 +83,7 @@ func (g Grant) flowSchema() Object {
 	}
 }
 
-func (g Grant) subjects() []rbacv1.Subject {
-	return []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: g.User}}
-}
+func (g Grant) subject() rbacv1.Subject { return User(g.User) }
 
 func rbacKind(name string) metav1.TypeMeta { return kind(rbacv1.SchemeGroupVersion, name) }
 

@@ -54,7 +54,7 @@ func (g Grant) RulesIn(namespace string) []rbacv1.PolicyRule {
 // Apply writes those of the grant's objects that are missing or differ, and returns once
 // the API server honours them.
 func (g Grant) Apply(ctx context.Context, admin *rest.Config) error {
-	if err := g.write(ctx, admin, true); err != nil {
+	if err := Write(ctx, admin, g.Objects(), true); err != nil {
 		return fmt.Errorf("granting %s its rights: %w", g.User, err)
 	}
 	return g.awaitEffect(ctx, admin)

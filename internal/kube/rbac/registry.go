@@ -96,7 +96,7 @@ func (r *Registry) keep(ctx context.Context, h *holding, admin *rest.Config, tri
 	defer r.report(subject, nil)
 	update, retry, failingSince := true, firstRetry, time.Now()
 	for {
-		err := h.write(ctx, admin, update)
+		err := Write(ctx, admin, h.Objects(), update)
 		tried()
 		pause, recheck := auditInterval, h.recheck
 		switch {

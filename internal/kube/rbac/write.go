@@ -15,16 +15,16 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// write creates the grant's missing objects and, if update is set, updates those that
+// Write creates the objects that are missing and, if update is set, updates those that
 // differ. It reads first, because even an apply that changes nothing goes through
 // admission. It carries on after a refusal, and returns the first error.
-func (g Grant) write(ctx context.Context, admin *rest.Config, update bool) error {
+func Write(ctx context.Context, admin *rest.Config, objects []Object, update bool) error {
 	client, err := dynamic.NewForConfig(admin)
 	if err != nil {
 		return err
 	}
 	var first error
-	for _, object := range g.Objects() {
+	for _, object := range objects {
 		if err := writeObject(ctx, client, object, update); err != nil && first == nil {
 			first = fmt.Errorf("writing the %s %s: %w", object.GetObjectKind().GroupVersionKind().Kind, object.GetName(), err)
 		}

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ func (s source) kubeadmCluster() {
 	carry(s, "apiServer.certSANs", "tlsSANs", func(cfg *config.Config, names []string) { cfg.TLSSANs = names })
 	carry(s, "networking.serviceSubnet", "serviceCIDRs", func(cfg *config.Config, list string) { cfg.ServiceCIDRs = commaList(list) })
 	carry(s, "networking.podSubnet", "podCIDRs", func(cfg *config.Config, list string) { cfg.PodCIDRs = commaList(list) })
+	carry(s, "networking.dnsDomain", "clusterDomain", func(cfg *config.Config, domain string) { cfg.ClusterDomain = cmp.Or(domain, cfg.ClusterDomain) })
 	carry(s, "certificateValidityPeriod", "certificates.lifetime", func(cfg *config.Config, life time.Duration) { cfg.Certificates.Lifetime = life })
 	s.carryFlag("clusterName", "cluster-name", controllersArgs)
 	s.carryArgs("apiServer.extraArgs", apiserverArgs)
@@ -21,7 +23,6 @@ func (s source) kubeadmCluster() {
 	s.carryArgs("etcd.local.extraArgs", etcdArgs)
 	s.externalEtcd("etcd.external.endpoints", "etcd.external.caFile", "etcd.external.certFile", "etcd.external.keyFile")
 
-	s.refuse("networking.dnsDomain", "master's certificates and add-ons assume cluster.local", "cluster.local", "")
 	s.refuse("kubernetesVersion", "master runs the version that it was built with")
 	s.refuse("featureGates", "these are kubeadm's own gates, not Kubernetes'")
 	for _, path := range []string{"certificatesDir", "etcd.local.dataDir"} {

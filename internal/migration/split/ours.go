@@ -42,7 +42,7 @@ func (u *unit) writeOurs() error {
 // config returns the parts of the master's configuration that affect the component.
 func (u *unit) config() (*config.Config, error) {
 	master := u.spec.Config
-	shared := []string{"serviceCIDRs", "podCIDRs", "logging", "supervisor", "clientConnection", "leaderElection"}
+	shared := []string{"serviceCIDRs", "podCIDRs", "clusterDomain", "logging", "supervisor", "clientConnection", "leaderElection"}
 	cfg := configfile.Extract(master, slices.Concat(shared, []string{u.component.Section}, u.component.AlsoReads)...)
 	cfg.Endpoint, cfg.FeatureGates = strings.TrimPrefix(u.spec.EndpointURL, "https://"), map[string]bool{}
 	for _, arg := range u.spec.Globals.Only("feature-gates") {

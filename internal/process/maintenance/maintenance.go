@@ -1,5 +1,5 @@
-// Package maintenance runs a process's background work: certificate renewal, snapshots
-// and etcd membership. It connects the packages that do that work to the process.
+// Package maintenance runs a process's background work: certificate renewal, snapshots,
+// etcd membership and the settings for joining nodes. It connects the packages that do that work to the process.
 package maintenance
 
 import (
@@ -64,7 +64,7 @@ func (m *Maintenance) Run(ctx context.Context) error {
 	var tasks []func(context.Context) error
 	spec := m.state.Spec()
 	if spec.RunsAPIServer() {
-		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity)
+		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity, m.publishForNodes)
 	}
 	if spec.UsesOtherAPIServer() {
 		tasks = append(tasks, m.renewUnitCertificate)

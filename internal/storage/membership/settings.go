@@ -34,9 +34,10 @@ var (
 // Leases of the components that run, with an empty name where election is off.
 func SharedSettings(cfg *config.Config, endpointURL string, globals config.Args, leases map[string]cache.ObjectName) map[string]string {
 	settings := map[string]string{
-		"serviceCIDRs": strings.Join(cfg.ServiceCIDRs, ","),
-		"podCIDRs":     strings.Join(cfg.PodCIDRs, ","),
-		"endpoint":     "",
+		"serviceCIDRs":  strings.Join(cfg.ServiceCIDRs, ","),
+		"podCIDRs":      strings.Join(cfg.PodCIDRs, ","),
+		"clusterDomain": cfg.ClusterDomain,
+		"endpoint":      "",
 	}
 	settings["apiserver.interceptLeases"] = strconv.FormatBool(cfg.APIServer.InterceptLeases)
 	if cfg.Endpoint != "" {

@@ -21,12 +21,18 @@ metadata: {namespace: kube-system, name: coredns}
 data:
   Corefile: |
     .:53 {
-        kubernetes cluster.local in-addr.arpa ip6.arpa {
+        kubernetes {{ .Domain }} in-addr.arpa ip6.arpa {
             pods insecure
             fallthrough in-addr.arpa ip6.arpa
         }
-        forward . /etc/resolv.conf
-        cache 30
+        forward . /etc/resolv.conf {
+            max_concurrent 1000
+        }
+        # The cluster's records are in memory already, and a cached copy would hide a change.
+        cache 30 {
+            disable success {{ .Domain }}
+            disable denial {{ .Domain }}
+        }
         loadbalance
         loop
         reload

@@ -1,0 +1,111 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/master/master/internal/kube/rbac"
+)
+
+// Publisher maintains the ConfigMaps that kubeadm reads on a node, and the rights to read them.
+// It writes nothing until the cluster has had a token, and anonymous callers can read
+// cluster-info only while there is one.
+type Publisher struct {
+	Admin  *rest.Config
+	Client kubernetes.Interface
+}
+
+// Update makes the published objects describe cluster.
+func (p Publisher) Update(ctx context.Context, cluster Cluster) error {
+	return p.publish(ctx, cluster, true)
+}
+
+// Repair only creates what is missing, so that masters whose settings differ do not take
+// turns to overwrite each other.
+func (p Publisher) Repair(ctx context.Context, cluster Cluster) error {
+	return p.publish(ctx, cluster, false)
+}
+
+func (p Publisher) publish(ctx context.Context, cluster Cluster, update bool) error {
+	tokens, err := ListTokens(ctx, p.Client)
+	if err != nil {
+		return err
+	}
+	rights := slices.Concat(certificateRights(), kubeadmRights())
+	if slices.ContainsFunc(tokens, func(token Token) bool { return token.signs }) {
+		rights = append(rights, discoveryRights()...)
+	} else if err := p.closeDiscovery(ctx); err != nil {
+		return err
+	} else if _, err := p.Client.RbacV1().RoleBindings(metav1.NamespaceSystem).Get(ctx, settingsRole, metav1.GetOptions{}); err != nil {
+		return ignoreNotFound(err)
+	}
+
+	dns, err := FindDNS(ctx, p.Client)
+	if err != nil {
+		return err
+	}
+	for _, d := range cluster.documents(dns) {
+		// The bootstrap signer and other masters write to these ConfigMaps too.
+		raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+		if err := retry.OnError(retry.DefaultBackoff, raced, func() error { return p.write(ctx, d, update) }); err != nil {
+			return fmt.Errorf("writing the ConfigMap %s/%s: %w", d.namespace, d.name, err)
+		}
+	}
+	return rbac.Write(ctx, p.Admin, rights, update)
+}
+
+// closeDiscovery reads first, so that an idle cluster sends no writes to admission or to the audit log.
+func (p Publisher) closeDiscovery(ctx context.Context) error {
+	bindings := p.Client.RbacV1().RoleBindings(metav1.NamespacePublic)
+	_, err := bindings.Get(ctx, discoveryRole, metav1.GetOptions{})
+	if err == nil {
+		err = bindings.Delete(ctx, discoveryRole, metav1.DeleteOptions{})
+	}
+	return ignoreNotFound(err)
+}
+
+func (p Publisher) write(ctx context.Context, d document, update bool) error {
+	configMaps := p.Client.CoreV1().ConfigMaps(d.namespace)
+	stored, err := configMaps.Get(ctx, d.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		stored = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: d.name}}
+	} else if err != nil {
+		return err
+	}
+	current := stored.Data[d.key]
+	if current != "" && !update {
+		return nil
+	}
+	wanted, err := d.update(current)
+	if err != nil {
+		return fmt.Errorf("its entry %s cannot be read: %w; correct it, or delete the ConfigMap to have it written anew", d.key, err)
+	}
+	if wanted == current {
+		return nil
+	}
+	if stored.Data == nil {
+		stored.Data = map[string]string{}
+	}
+	stored.Data[d.key] = wanted
+	if stored.UID == "" {
+		_, err = configMaps.Create(ctx, stored, metav1.CreateOptions{FieldManager: "master"})
+	} else {
+		_, err = configMaps.Update(ctx, stored, metav1.UpdateOptions{FieldManager: "master"})
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
