@@ -105,7 +105,9 @@ func runFaults(t *testing.T, seed uint64, count int, leaseDuration time.Duration
 		}
 	}
 	r.load.AwaitProgress()
-	harness.Must(t, r.load.Finish())
+	if err := r.load.Finish(); err != nil {
+		t.Error(err)
+	}
 	r.ledger.Check(t, r.client)
 	r.api.RequireNoDuels()
 }

@@ -124,7 +124,8 @@ func (m *Master) register(w Webhook, address registrationv1.WebhookClientConfig)
 			if err := remove(ctx, w.Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
-			if err := m.probeWebhooks(time.Second); err != nil && strings.Contains(err.Error(), w.Name) {
+			// A probe that timed out on a busy machine would show nothing.
+			if err := m.probeWebhooks(Timeout); err != nil && strings.Contains(err.Error(), w.Name) {
 				return errors.New("it still refuses writes")
 			}
 			return nil
