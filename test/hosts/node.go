@@ -89,8 +89,10 @@ func (h *Host) UpgradeContainerd(t testing.TB) {
 	t.Helper()
 	// This version asks for no newer dependencies than ours, and so compiles quickly.
 	const module, version = "github.com/containerd/containerd/v2", "v2.3.4"
+	// It needs an older k8s.io/cri-api, which the other modules here would raise.
+	const drop = "k8s.io/cri-api k8s.io/cri-client k8s.io/cri-streaming k8s.io/kubelet k8s.io/dynamic-resource-allocation k8s.io/kube-scheduler k8s.io/kubernetes"
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2"} {
-		h.Copy(t, "/usr/bin/"+name, Program{Package: module + "/cmd/" + name, Module: module + "@" + version}.Build(t))
+		h.Copy(t, "/usr/bin/"+name, Program{Package: module + "/cmd/" + name, Module: module + "@" + version, Drop: drop}.Build(t))
 	}
 }
 

@@ -20,6 +20,8 @@ type Program struct {
 	Package string
 	// Module is the MODULE@VERSION that has the package, unless go.mod requires that module.
 	Module string
+	// Drop lists, with spaces between them, our requirements that are too new for the program.
+	Drop string
 	// Alone builds with the module's own dependencies, for a program that does not compile with ours.
 	Alone bool
 	// Test builds the package's tests, as `go test -c` does.
@@ -62,6 +64,9 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 	steps := [][]string{{"cp", "go.mod", "go.sum", scratch}}
 	if p.Alone {
 		steps = [][]string{{"go", "-C", scratch, "mod", "init", "outside"}}
+	}
+	for module := range strings.FieldsSeq(p.Drop) {
+		steps = append(steps, []string{"go", "mod", "edit", modfile, "-droprequire=" + module})
 	}
 	if p.Module != "" {
 		steps = append(steps, []string{"go", "get", modfile, p.Module})
