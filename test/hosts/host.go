@@ -58,10 +58,10 @@ func (n *Network) Boot(t testing.TB, name string) *Host {
 func (h *Host) boot(t testing.TB) {
 	t.Helper()
 	const enter = `for cgroup; do echo $$ >"$cgroup/cgroup.procs"; done
-exec unshare --cgroup --ipc --mount --net --pid --uts --kill-child sh -c "$0"`
-	command := exec.Command("sh", append([]string{"-ec", enter, bootScript}, newCgroups(h.owner)...)...)
+exec unshare --cgroup --ipc --mount --net --pid --uts --kill-child sh -c "$BOOT"`
+	command := exec.Command("sh", append([]string{"-ec", enter, h.Name}, newCgroups(h.owner)...)...)
 	command.Env = []string{
-		searchPath, "NAME=" + h.Name, "DEBIAN=" + DebianRoot, "DISK=" + h.disk,
+		searchPath, "BOOT=" + bootScript, "NAME=" + h.Name, "DEBIAN=" + DebianRoot, "DISK=" + h.disk,
 		"ADDRESS=" + h.Address, "MAC=" + h.mac, "GATEWAY=" + Gateway,
 		"LAN=" + h.network.namespace, fmt.Sprintf("PORT=port%d", h.network.ports.Add(1)),
 	}
@@ -102,7 +102,7 @@ func (h *Host) Reboot(t testing.TB) {
 func (h *Host) logJournal() {
 	for _, unit := range []string{"master", "kubelet", "containerd"} {
 		// A unit that the host does not have prints nothing.
-		if log, _ := h.Command("journalctl", "--quiet", "--output=cat", "--lines=40", "--unit", unit).Output(); len(log) > 0 {
+		if log, _ := h.Command("journalctl", "--quiet", "--output=cat", "--lines=25", "--unit", unit).Output(); len(log) > 0 {
 			h.owner.Logf("journal of %s on %s:\n%s", unit, h.Name, log)
 		}
 	}

@@ -26,13 +26,15 @@ data:
           certificate-authority: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt
   # The conntrack table's size is left to the host, because kube-proxy fails to set
   # it in a container or a network namespace.
-  config.yaml: |
+  config.yaml: &config |
     apiVersion: kubeproxy.config.k8s.io/v1alpha1
     kind: KubeProxyConfiguration
     mode: iptables
     clusterCIDR: "{{ range $i, $range := .PodCIDRs }}{{ if $i }},{{ end }}{{ $range }}{{ end }}"
     clientConnection: {kubeconfig: /etc/kube-proxy/kubeconfig}
     conntrack: {maxPerCore: 0}
+  # `kubeadm upgrade node` fails if this ConfigMap lacks kubeadm's name for the file.
+  config.conf: *config
 ---
 apiVersion: apps/v1
 kind: DaemonSet
