@@ -41,9 +41,10 @@ var sample = strings.Join([]string{
 var runsAlone = regexp.MustCompile(`\[(Serial|Disruptive)\]`)
 
 var (
-	focus = flag.String("focus", sample, "run the tests whose names match this regular expression")
-	procs = flag.Int("procs", 12, "run this many tests at once")
-	keep  = flag.Bool("keep", false, "leave the cluster up afterwards, until an interrupt")
+	focus   = flag.String("focus", sample, "run the tests whose names match this regular expression")
+	procs   = flag.Int("procs", 12, "run this many tests at once")
+	reports = flag.String("reports", filepath.Join(harness.Root(), "bin", "conformance"), "write the reports into this directory")
+	keep    = flag.Bool("keep", false, "leave the cluster up afterwards, until an interrupt")
 )
 
 func TestConformance(t *testing.T) {
@@ -93,10 +94,14 @@ func newSuite(t *testing.T, chosen []string) *suite {
 		ginkgo:  hosts.Program{Package: "github.com/onsi/ginkgo/v2/ginkgo"}.Build(t),
 		e2e:     hosts.Program{Package: "k8s.io/kubernetes/test/e2e", Test: true}.Build(t),
 		kubectl: hosts.Kubernetes(t, "kubectl"),
-		reports: filepath.Join(harness.Root(), "bin", "conformance"),
 	}
-	harness.Must(t, os.RemoveAll(s.reports))
+	var err error
+	s.reports, err = filepath.Abs(*reports)
+	harness.Must(t, err)
 	harness.Must(t, os.MkdirAll(s.reports, 0o755))
+	for _, name := range []string{"summary.txt", "parallel.log", "parallel.xml", "serial.log", "serial.xml"} {
+		harness.Must(t, os.RemoveAll(filepath.Join(s.reports, name)))
+	}
 	images := append(suiteImages(t), hosts.CoreDNSImage(t))
 
 	c := hosts.NewCluster(t, "addons: {builtin: [coredns, kube-proxy]}")

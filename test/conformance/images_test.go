@@ -27,6 +27,17 @@ http {
 }
 `
 
+// Debian's build of busybox's shell drops variables with names such as data-1,
+// which some tests set. Another test expects that shell's exact error message.
+const busyboxShell = `#!/usr/bin/bash
+while read -r -d '' variable; do
+	if [[ ${variable%%=*} == *[^A-Za-z0-9_]* ]]; then
+		shell=bash
+	fi
+done </proc/self/environ
+exec -a "$0" "/usr/bin/${shell:-busybox}" "$@"
+`
+
 // suiteImages stand in for the published images that the suite uses, under the same names.
 func suiteImages(t *testing.T) (images []hosts.Image) {
 	add := func(id imageutils.ImageID, image hosts.Image) {
@@ -41,7 +52,7 @@ func suiteImages(t *testing.T) (images []hosts.Image) {
 	kitten.Texts = map[string]string{"/etc/os-release": "NAME=\"A stand-in for Alpine Linux\"\n"}
 	add(imageutils.Kitten, kitten)
 
-	add(imageutils.BusyBox, hosts.Image{Links: busyboxLinks(t), Cmd: []string{"sh"}})
+	add(imageutils.BusyBox, hosts.Image{Links: busyboxLinks(t), Texts: map[string]string{"/usr/bin/sh": busyboxShell}, Cmd: []string{"sh"}})
 	add(imageutils.GlibcDnsTesting, hosts.Image{Cmd: []string{"bash"}})
 	nginx := hosts.Image{Texts: map[string]string{"/etc/nginx/nginx.conf": nginxConfig}, Cmd: []string{"nginx"}}
 	add(imageutils.Nginx, nginx)
@@ -75,8 +86,7 @@ func webServer(t *testing.T, animal string) hosts.Image {
 	return image
 }
 
-// busyboxLinks makes every command busybox's, except the shell. Debian's build
-// of that drops variables whose names have a dash, and the suite sets some.
+// busyboxLinks makes every command busybox's, except the shell.
 func busyboxLinks(t *testing.T) map[string]string {
 	commands, err := exec.Command(hosts.DebianRoot+"/usr/bin/busybox", "--list").Output()
 	harness.Must(t, err)
@@ -85,7 +95,7 @@ func busyboxLinks(t *testing.T) map[string]string {
 		links["/usr/bin/"+command] = "busybox"
 	}
 	delete(links, "/usr/bin/busybox")
-	links["/usr/bin/sh"] = "bash"
+	delete(links, "/usr/bin/sh")
 	return links
 }
 
