@@ -89,7 +89,7 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 func versionFlags(version string) (flags string) {
 	numbers := strings.Split(strings.TrimPrefix(version, "v"), ".")
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		flags += fmt.Sprintf(" -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=%s -X %[1]s.gitMinor=%s", pkg, version, numbers[0], numbers[1])
+		flags += fmt.Sprintf(" -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, version, numbers[0], numbers[1])
 	}
 	return flags
 }
