@@ -122,6 +122,8 @@ func (l *Load) create(ctx context.Context, number int) (err error) {
 		return err
 	}
 	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	// A finished Job never replaces its pod, and tests count on a constant load.
+	template.Annotations = map[string]string{"master/simulated-keep-running": "true"}
 	_, err = l.client.BatchV1().Jobs(metav1.NamespaceDefault).Create(ctx, &batchv1.Job{ObjectMeta: meta, Spec: batchv1.JobSpec{Template: template}}, metav1.CreateOptions{})
 	return err
 }

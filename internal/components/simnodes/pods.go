@@ -49,6 +49,11 @@ func (s *simulator) syncPod(ctx context.Context, key cache.ObjectName) error {
 		markUnserved(updated)
 	default:
 		markRunning(updated, s.podIPs.assign(key))
+		if left := timeLeft(pod); finishes(pod) && left > 0 {
+			s.podQueue.AddAfter(key, left)
+		} else if finishes(pod) {
+			markSucceeded(updated)
+		}
 	}
 	if equality.Semantic.DeepEqual(pod.Status, updated.Status) {
 		return nil

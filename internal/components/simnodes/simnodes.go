@@ -1,5 +1,6 @@
 // Package simnodes is the component that plays the kubelet for nodes that do not
-// exist. Their pods turn Running and Ready, and no container ever runs.
+// exist. Their pods turn Running and Ready, those of Jobs then succeed, and no container
+// ever runs.
 package simnodes
 
 import (
@@ -65,6 +66,8 @@ type simulator struct {
 	nodes  corelisters.NodeLister
 	pods   corelisters.PodLister
 	podIPs podIPs
+	// podQueue belongs to the current term.
+	podQueue reconcile.Queue
 }
 
 func run(ctx context.Context, attempt component.Attempt, settings config.SimulatedNodes) error {
@@ -92,6 +95,7 @@ func (s *simulator) work(ctx context.Context, ready func(), nodeInformer, podInf
 	nodes, pods := reconcile.NewQueue("simulated_nodes"), reconcile.NewQueue("simulated_pods")
 	defer nodes.ShutDown()
 	defer pods.ShutDown()
+	s.podQueue = pods
 	if err := nodes.Watch(nodeInformer); err != nil {
 		return err
 	}
