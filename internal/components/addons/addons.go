@@ -101,7 +101,7 @@ func (o Options) configure() (component.Plan, error) {
 	}
 	return component.Plan{
 		Settings: o.settings(),
-		Verify:   func(context.Context) error { return abridge.Join(load(files, builtin).mistakes) },
+		Verify:   func(ctx context.Context) error { return abridge.Join(load(files.build(ctx), builtin).mistakes) },
 		Run: func(ctx context.Context, attempt component.Attempt) error {
 			owner, err := o.owner()
 			if err != nil {

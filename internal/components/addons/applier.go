@@ -60,7 +60,7 @@ func (a *applier) work(ctx context.Context, ready func()) (err error) {
 // follow applies one state of the folder, retrying until every manifest succeeds.
 // It returns the next state to apply.
 func (a *applier) follow(ctx context.Context, files listing, ready func()) (listing, error) {
-	state, err := newRollout(load(files, a.builtin), a.config)
+	state, err := newRollout(load(files.build(ctx), a.builtin), a.config)
 	if err != nil {
 		return files, err
 	}

@@ -1,6 +1,7 @@
 package addons
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -8,8 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/master/master/internal/files/kustomization"
 	"github.com/master/master/internal/files/userfile"
 )
 
@@ -21,10 +22,17 @@ const (
 	maxFolderBytes = 64 << 20
 )
 
-// listing is the result of scanning a folder. A scan reads no file, so it is cheap to repeat.
+var buildLimits = kustomization.Limits{Bytes: maxFolderBytes, Files: maxEntries, Objects: maxObjects}
+
+// listing is the result of scanning a folder. A scan reads no file unless a kustomization
+// has changed, so it is cheap to repeat.
 type listing struct {
 	// paths are the manifests, in the order of their names.
-	paths    []string
+	paths []string
+	// kustomizations are the outermost folders that have a kustomization file.
+	kustomizations []string
+	// built holds their objects, once build has been called.
+	built    []kustomization.Output
 	mistakes []error
 	// maybeIncomplete is set when the folder has no manifest or has an empty one,
 	// which suggests a missing mount or a full disk.
@@ -39,7 +47,11 @@ func scan(folder string) (listing, error) {
 	if folder == "" {
 		return listing{}, nil
 	}
-	return userfile.WithinTimeout(folder, func() (listing, error) { return new(scanner).scan(folder) })
+	files, err := userfile.WithinTimeout(folder, func() (listing, error) { return new(scanner).scan(folder) })
+	if err == nil && len(files.kustomizations) > 0 {
+		files.stamp = digest(append(kustomization.Stamps(files.kustomizations, buildLimits), files.stamp)...)
+	}
+	return files, err
 }
 
 func (s *scanner) scan(folder string) (listing, error) {
@@ -49,9 +61,16 @@ func (s *scanner) scan(folder string) (listing, error) {
 	if s.entries > maxEntries || s.bytes > maxFolderBytes {
 		return listing{}, fmt.Errorf("%s has more than %d entries or %d MiB of manifests; is it the right folder?", folder, maxEntries, maxFolderBytes>>20)
 	}
-	s.maybeIncomplete = s.maybeIncomplete || len(s.paths) == 0
+	s.maybeIncomplete = s.maybeIncomplete || len(s.paths)+len(s.kustomizations) == 0
 	s.stamp = digest(append(s.stamps, fmt.Sprint(s.mistakes))...)
 	return s.listing, nil
+}
+
+// build returns the listing with the objects and the mistakes of its kustomizations.
+func (l listing) build(ctx context.Context) listing {
+	result := kustomization.Build(ctx, l.kustomizations, buildLimits)
+	l.built, l.mistakes, l.maybeIncomplete = result.Outputs, slices.Concat(l.mistakes, result.Mistakes), l.maybeIncomplete || result.MaybeIncomplete
+	return l
 }
 
 type scanner struct {
@@ -68,6 +87,11 @@ func (s *scanner) walk(dir string, depth int) error {
 	// The trailing slash makes the call fail on anything but a directory. Opening a
 	// named pipe would block.
 	entries, err := os.ReadDir(dir + string(filepath.Separator))
+	// The kustomization decides which of the files below it are used.
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return kustomization.IsFileName(entry.Name()) }) {
+		s.kustomizations = append(s.kustomizations, dir)
+		return err
+	}
 	for _, entry := range entries {
 		if s.entries++; s.entries > maxEntries {
 			break
@@ -94,15 +118,10 @@ func (s *scanner) visit(path string, depth int) error {
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file", path)
 	}
-	s.paths, s.stamps = append(s.paths, path), append(s.stamps, path, stampOf(info))
+	s.paths, s.stamps = append(s.paths, path), append(s.stamps, path, userfile.Stamp(info))
 	s.bytes += info.Size()
 	s.maybeIncomplete = s.maybeIncomplete || info.Size() == 0
 	return nil
-}
-
-func stampOf(info fs.FileInfo) string {
-	stat := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(stat.Ino, stat.Uid, stat.Gid, info.Mode(), info.Size(), info.ModTime().UnixNano(), stat.Ctim)
 }
 
 func digest(parts ...string) string {

@@ -23,7 +23,7 @@ var (
 
 // manifest is one object as the user wrote it.
 type manifest struct {
-	// origin is FILE:LINE.
+	// origin is FILE:LINE, or the path of a kustomization file.
 	origin string
 	object *unstructured.Unstructured
 }
@@ -52,13 +52,19 @@ func load(files listing, builtin []manifest) source {
 		for _, document := range documents {
 			s.add(fmt.Sprintf("%s:%d", path, document.Line), document.JSON, origins)
 		}
-		if len(s.manifests) > maxObjects {
-			s.manifests = s.manifests[:maxObjects]
-			s.mistakes = append(s.mistakes, fmt.Errorf("%s: the folder passes the limit of %d objects here, and the rest is not applied", path, maxObjects))
+		if s.cutAtLimit(path) {
 			break
 		}
 	}
-	s.maybeIncomplete = files.maybeIncomplete || len(files.paths) > 0 && len(s.manifests) == 0
+	for _, output := range files.built {
+		for _, object := range output.Objects {
+			s.add(output.File, object, origins)
+		}
+		if s.cutAtLimit(output.File) {
+			break
+		}
+	}
+	s.maybeIncomplete = files.maybeIncomplete || len(files.paths)+len(files.kustomizations) > 0 && len(s.manifests) == 0
 	for _, m := range builtin {
 		if origins[identify(objects.RefTo(m.object))] == "" {
 			s.manifests = append(s.manifests, m)
@@ -66,6 +72,16 @@ func load(files listing, builtin []manifest) source {
 	}
 	slices.SortStableFunc(s.manifests, func(a, b manifest) int { return cmp.Compare(stage(a.object), stage(b.object)) })
 	return s
+}
+
+// cutAtLimit drops the manifests that path has added beyond the limit, and reports whether there were any.
+func (s *source) cutAtLimit(path string) bool {
+	if len(s.manifests) <= maxObjects {
+		return false
+	}
+	s.manifests = s.manifests[:maxObjects]
+	s.mistakes = append(s.mistakes, fmt.Errorf("%s: the folder passes the limit of %d objects here, and the rest is not applied", path, maxObjects))
+	return true
 }
 
 func (s *source) add(origin string, document []byte, origins map[identity]string) {

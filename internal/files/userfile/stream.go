@@ -48,6 +48,11 @@ func (r *StreamReader) Read(path string) (documents []Document, mistakes []error
 	if err != nil {
 		return nil, []error{err}
 	}
+	return r.Parse(path, raw)
+}
+
+// Parse is Read for UTF-8 text that has been read already. The errors begin with path.
+func (r *StreamReader) Parse(path string, raw []byte) (documents []Document, mistakes []error) {
 	// JSON bypasses the YAML parser, which lacks some of JSON's escapes.
 	if json.Valid(raw) {
 		return []Document{{Line: 1, JSON: raw}}, nil

@@ -26,6 +26,11 @@ func readText(path string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ToUTF8(path, raw)
+}
+
+// ToUTF8 converts a file's content to UTF-8 without a byte order mark.
+func ToUTF8(path string, raw []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; save it as UTF-8", path, err)
