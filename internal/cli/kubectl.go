@@ -9,9 +9,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	basecli "k8s.io/component-base/cli"
 	"k8s.io/component-base/logs"
 	kubectl "k8s.io/kubectl/pkg/cmd"
+	"k8s.io/kubectl/pkg/cmd/plugin"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
 	"github.com/master/master/internal/storage/datadir"
@@ -42,10 +45,20 @@ func (a *app) kubectlCommand() *cobra.Command {
 			// kubectl reads its arguments from os.Args, and exits by itself on an error.
 			os.Args = append([]string{"kubectl"}, args...)
 			_, _ = logs.GlogSetter(kubectl.GetLogVerbosity(os.Args)) // kubectl reports a bad level
-			kubectlutil.CheckErr(basecli.RunNoErrOutput(kubectl.NewDefaultKubectlCommand()))
+			kubectlutil.CheckErr(basecli.RunNoErrOutput(newKubectl(kubeconfig)))
 			return nil
 		},
 	}
+}
+
+// newKubectl is kubectl.NewDefaultKubectlCommand, with no proxy between kubectl and this cluster.
+func newKubectl(kubeconfig string) *cobra.Command {
+	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+	flags := genericclioptions.NewConfigFlags(true).WithDeprecatedPasswordFlag().WithDiscoveryBurst(300).WithDiscoveryQPS(50)
+	return kubectl.NewDefaultKubectlCommandWithArgs(kubectl.KubectlOptions{
+		PluginHandler: kubectl.NewDefaultPluginHandler(plugin.ValidPluginFilenamePrefixes), Arguments: os.Args, IOStreams: streams,
+		ConfigFlags: flags.WithWarningPrinter(streams).WithWrapConfigFn(bypassProxy(kubeconfig)),
+	})
 }
 
 // takeDataDir removes master's own flag from kubectl's arguments.

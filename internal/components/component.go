@@ -16,6 +16,7 @@ import (
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/pkg/config"
 )
 
@@ -94,4 +95,7 @@ type Host struct {
 	RescueData func(context.Context) error
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
+	// EssentialLeaders reads who leads the scheduler and the controllers, wherever they
+	// run. The keys are the names of their ComponentStatuses.
+	EssentialLeaders func(context.Context) map[string]leaders.Leader
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/files/descriptors"
+	"github.com/master/master/internal/kube/noproxy"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
@@ -90,6 +91,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer restore()
 	}
+	defer noproxy.Exempt(spec.Destinations())()
 	if err := takeOverUpstream(spec, log); err != nil {
 		return err
 	}
@@ -135,7 +137,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot,
+		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster

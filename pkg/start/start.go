@@ -52,7 +52,8 @@ type Options struct {
 //
 // Run takes over klog, package log, the garbage collector's settings and
 // Kubernetes' feature gates. So calls must not overlap, and every call in a
-// program must use the same feature gates.
+// program must use the same feature gates. If a proxy is set, Run also adds to
+// NO_PROXY, so call it before the program's first HTTP request.
 func Run(ctx context.Context, options Options) error {
 	dir, err := datadir.Find(options.DataDir)
 	if err != nil {

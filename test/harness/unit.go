@@ -14,6 +14,7 @@ import (
 
 var (
 	execStart = regexp.MustCompile(`(?m)^ExecStart=(.*)$`)
+	variable  = regexp.MustCompile(`(?m)^Environment="?(.*?)"?$`)
 	unitWord  = regexp.MustCompile(`"[^"]*"|\S+`)
 )
 
@@ -29,7 +30,11 @@ func UnitCommand(t testing.TB, unitFile string) *exec.Cmd {
 		}
 		words = append(words, word)
 	}
-	return exec.Command(words[0], words[1:]...)
+	command := exec.Command(words[0], words[1:]...)
+	for _, match := range variable.FindAllStringSubmatch(string(text), -1) {
+		command.Env = append(command.Environ(), match[1])
+	}
+	return command
 }
 
 // Split runs `master split` for a unit with ports and files of its own, and

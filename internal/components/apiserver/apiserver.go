@@ -101,6 +101,7 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	defer releaseName()
 
 	access := newAccess(host, s.InterceptLeases, opts.Admission.GenericAdmission)
+	proxyAdmissionWebhooks(opts.Admission.GenericAdmission)
 	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access, started) }), etcd)
 }
 
@@ -148,6 +149,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err := access.install(cfg); err != nil {
 		return err
 	}
+	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
 	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())

@@ -48,8 +48,11 @@ func (a *assembly) newConfig(opts options.CompletedOptions) (*app.Config, error)
 	}
 	a.builtin = builtin
 	proxy := builtin.ControlPlane.ProxyTransport
+	credentials := webhook.NewDefaultAuthenticationInfoResolverWrapper(proxy, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider)
 	extensions, err := controlplaneapiserver.CreateAPIExtensionsConfig(*generic, shared, initializers, opts.CompletedOptions, opts.MasterCount,
-		resolver, webhook.NewDefaultAuthenticationInfoResolverWrapper(proxy, generic.EgressSelector, generic.LoopbackClientConfig, generic.TracerProvider))
+		resolver, func(next webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver {
+			return proxyURLWebhooks(credentials(next))
+		})
 	if err != nil {
 		return nil, err
 	}

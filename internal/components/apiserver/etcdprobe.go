@@ -26,7 +26,7 @@ func newEtcdProbe(storage storagebackend.Config) (*etcdProbe, error) {
 	cfg := clientv3.Config{
 		Endpoints: storage.Transport.ServerList,
 		Logger:    zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
 			// gRPC's own backoff would notice etcd's return up to two minutes late.
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,

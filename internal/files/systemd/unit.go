@@ -52,6 +52,9 @@ func CommandSetting(name string, command ...string) string {
 	return name + "=" + strings.Join(words, " ")
 }
 
+// EnvironmentSetting returns the line that sets a variable for the unit's commands.
+func EnvironmentSetting(name, value string) string { return "Environment=" + quote(name+"="+value) }
+
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@+=:,./*-]+$`)
 
 // PathSetting returns a line such as ReadWritePaths=PATH. Such settings do not support

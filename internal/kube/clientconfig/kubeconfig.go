@@ -9,10 +9,20 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/master/master/internal/files/userfile"
+	"github.com/master/master/internal/kube/noproxy"
 )
 
-// LoadKubeconfig reads a kubeconfig, or the pod's own credentials when path is empty.
+// LoadKubeconfig reads a kubeconfig of this cluster, or the pod's own credentials when path
+// is empty. The client uses no proxy, unless the kubeconfig names one.
 func LoadKubeconfig(path string) (*rest.Config, error) {
+	client, err := load(path)
+	if err == nil {
+		noproxy.Direct(client)
+	}
+	return client, err
+}
+
+func load(path string) (*rest.Config, error) {
 	if path == "" {
 		return rest.InClusterConfig()
 	}

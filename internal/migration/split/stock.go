@@ -8,6 +8,8 @@ import (
 
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/components/gpuextender"
+	"github.com/master/master/internal/files/systemd"
+	"github.com/master/master/internal/kube/noproxy"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/upstream/flags"
@@ -42,7 +44,9 @@ func (u *unit) writeStock() error {
 	)) {
 		command = append(command, arg.String())
 	}
-	return u.addService(command, "Type=exec")
+	// The program calls the API server, and perhaps the GPU extender at the master's address.
+	direct := noproxy.List(noproxy.Entry(u.spec.EndpointURL), u.spec.Advertised.String())
+	return u.addService(command, "Type=exec", systemd.EnvironmentSetting("NO_PROXY", direct))
 }
 
 // describeStock asks the component for its stock program, and adds what holds for every such program.

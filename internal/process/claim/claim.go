@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
 
 	"k8s.io/client-go/rest"
 
@@ -135,7 +134,6 @@ func connect(spec *wiring.Spec) (*rest.Config, error) {
 	switch {
 	case spec.RunsAPIServer():
 		kubeconfig = credentials.SupervisorKubeconfig(spec.Dir)
-		bypassProxy(spec.Local.String())
 	case !spec.UsesOtherAPIServer():
 		return nil, nil
 	}
@@ -145,13 +143,4 @@ func connect(spec *wiring.Spec) (*rest.Config, error) {
 	}
 	cluster.QPS, cluster.UserAgent = -1, "master"
 	return cluster, nil
-}
-
-// bypassProxy keeps HTTPS_PROXY from coming between components of one process.
-func bypassProxy(host string) {
-	exempt := os.Getenv("NO_PROXY")
-	if exempt == "" {
-		exempt = os.Getenv("no_proxy")
-	}
-	_ = os.Setenv("NO_PROXY", exempt+","+host) // fails only for an invalid name
 }

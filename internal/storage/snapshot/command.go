@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/master/master/internal/kube/noproxy"
 )
 
 const (
@@ -30,6 +32,7 @@ func RunCommand(ctx context.Context, words []string, file string) error {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	command := exec.CommandContext(ctx, words[0], args...)
+	command.Env = noproxy.UserEnviron()
 	var output tail
 	command.Stderr, command.WaitDelay = &output, time.Second
 	// The command gets its own process group, so that cancelling it also kills its children.

@@ -25,7 +25,7 @@ var componentLine = regexp.MustCompile(`(?m)^\[[+-]\]([a-z0-9-]+) [A-Z]`)
 func Discover(ctx context.Context, address string, tls TLS) (Target, error) {
 	target := Target{Address: address}
 	client, err := rest.HTTPClientFor(&rest.Config{
-		Timeout: discoverTimeout, TLSClientConfig: rest.TLSClientConfig{CAFile: tls.CAFile, ServerName: tls.ServerName},
+		Timeout: discoverTimeout, Proxy: http.ProxyURL(nil), TLSClientConfig: rest.TLSClientConfig{CAFile: tls.CAFile, ServerName: tls.ServerName},
 	})
 	if err != nil {
 		return target, err

@@ -47,6 +47,12 @@ var ties = []tie{
 		},
 	},
 
+	{
+		why:      "We build kubectl's command as upstream does, and add a wrapper of its client configuration.",
+		ours:     []string{"internal/cli/kubectl.go"},
+		upstream: names{"k8s.io/kubectl/pkg/cmd": {"NewDefaultKubectlCommand", "defaultConfigFlags"}},
+	},
+
 	// The API server.
 	{
 		why:  "We take the steps of kube-apiserver's command and of app.Run, and change the configuration between them.",
