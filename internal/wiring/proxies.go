@@ -22,7 +22,11 @@ var outsideServerFiles = []string{
 func (s *Spec) Destinations() noproxy.Cluster {
 	cfg, args := s.Config, s.Config.APIServer.Args
 	servers := append([]string{s.EndpointURL}, cfg.Etcd.Servers...)
+	inside := slices.Concat([]string{".svc", s.Local.String(), s.Advertised.String()}, cfg.ServiceCIDRs, cfg.PodCIDRs)
 	for _, host := range s.Hosts {
+		if domain, found := strings.CutPrefix(host, "kubernetes.default.svc."); found {
+			inside = append(inside, ".svc."+domain)
+		}
 		servers = append(servers, HTTPSURL(host, cfg.SecurePort))
 	}
 	for _, arg := range args.Only("etcd-servers", "etcd-servers-overrides") {
@@ -34,7 +38,7 @@ func (s *Spec) Destinations() noproxy.Cluster {
 			servers = append(servers, client.Host)
 		}
 	}
-	cluster := noproxy.Cluster{Inside: slices.Concat([]string{".svc", ".cluster.local", s.Local.String(), s.Advertised.String()}, cfg.ServiceCIDRs, cfg.PodCIDRs)}
+	cluster := noproxy.Cluster{Inside: inside}
 	for _, server := range servers {
 		cluster.Inside = append(cluster.Inside, noproxy.Entry(server))
 	}
