@@ -56,7 +56,7 @@ func TestFlags(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			o := Options{
 				Dir: dir, BindAddress: "0.0.0.0", SecurePort: 7443, Advertised: netip.MustParseAddr("192.0.2.1"),
-				ServiceCIDRs: []string{"10.96.0.0/12", "fd00::/108"},
+				ServiceCIDRs: []string{"10.96.0.0/12", "fd00::/108"}, ClusterDomain: "cluster.local",
 			}
 			c.edit(&o)
 			plan, err := New(o).Configure()
