@@ -13,6 +13,7 @@ import (
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/election"
 	"github.com/master/master/internal/kube/clientconfig"
+	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
@@ -94,4 +95,6 @@ type Host struct {
 	RescueData func(context.Context) error
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
+	// Egress is the API server's route to nodes, pods and Services, which the tunnel sets.
+	Egress *egress.Route
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/files/descriptors"
+	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
@@ -68,6 +69,7 @@ type process struct {
 	log      *logging.Log
 	notifier sdnotify.Notifier
 	claim    *claim.Claim
+	egress   *egress.Route
 
 	maintenance *maintenance.Maintenance
 	monitor     *monitor.Monitor
@@ -105,7 +107,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer p.claim.Release()
 
-	p.Cluster = p.claim.Cluster
+	p.Cluster, p.egress = p.claim.Cluster, egress.NewRoute()
 	p.monitor = monitor.New(p.State, p.maintenance.Snapshots, log)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
@@ -135,7 +137,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot,
+		RescueData: p.maintenance.TakeRescueSnapshot, Egress: p.egress,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster

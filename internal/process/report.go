@@ -20,6 +20,9 @@ func (p *process) report(call *http.Request) (control.Report, error) {
 	if problem := p.log.Drops().Problem(); problem != "" {
 		problems = append(problems, problem)
 	}
+	if problem := p.egress.Problem(); problem != nil && p.Spec().RunsTunnel() {
+		problems = append(problems, "tunnel: "+problem.Error())
+	}
 	return control.Report{
 		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
 		Components: statuses, Leaders: p.monitor.Leaders.Leaders(statuses, began), Problems: problems,

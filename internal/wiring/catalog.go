@@ -34,6 +34,7 @@ func catalog(s *Spec) (components.List, error) {
 	api := apiserver.New(apiserver.Options{
 		APIServer: cfg.APIServer, Origins: origins, Dir: s.Dir, Etcd: cfg.Etcd, ServiceCIDRs: cfg.ServiceCIDRs,
 		BindAddress: cfg.BindAddress, SecurePort: cfg.SecurePort, Advertised: s.Advertised, Hosts: s.Hosts,
+		Tunnel: s.RunsTunnel(),
 	})
 	api.Section, api.Default = "apiserver", ownAPI
 	if s.RunsEtcd() {
@@ -63,13 +64,14 @@ func catalog(s *Spec) (components.List, error) {
 	}), "scheduler", true)
 	add(simnodes.New(cfg.SimulatedNodes, origins), "simulatedNodes", cfg.SimulatedNodes.Count > 0)
 	add(namespacesecurity.New(cfg.NamespaceSecurity, origins), "namespaceSecurity", false)
-	add(addons.New(AddonsOptions(s)), "addons", cfg.Addons.Manifests != "" || len(cfg.Addons.Builtin) > 0)
+	add(addons.New(AddonsOptions(s)), "addons", cfg.Addons.Manifests != "" || len(cfg.Addons.Builtin) > 0, addonsAlsoRead(cfg)...)
 	add(gpuextender.New(gpuextender.Options{
 		GPUExtender: cfg.GPUExtender, Origins: origins, BindAddress: cfg.BindAddress, TLS: clusterTLS(s),
 	}), "gpuExtender", false)
 	add(rebalancer.New(rebalancer.Options{
 		Rebalancer: cfg.Rebalancer, Origins: origins, Scheduler: cfg.Scheduler, Plugins: s.extensions.SchedulerPlugins,
 	}), "rebalancer", false, "scheduler")
+	list = append(list, newTunnel(s))
 
 	for _, declared := range s.extensions.Components {
 		add(declared, "", true)
@@ -84,6 +86,7 @@ func AddonsOptions(s *Spec) addons.Options {
 		Addons: cfg.Addons, Origins: cfg.Origin, Defaults: cfg.ClientArgs("", cfg.Client), StateDir: s.Dir.Run(),
 		Endpoint: s.EndpointURL, ServiceCIDRs: cfg.ServiceCIDRs, PodCIDRs: cfg.PodCIDRs,
 		ClusterUnknown: !s.RunsAPIServer() && cfg.Endpoint == "" || !isKnown(s, "serviceCIDRs") || !isKnown(s, "podCIDRs"),
+		Tunnel:         addons.TunnelEndpoint(cfg.Tunnel.Endpoint),
 	}
 }
 

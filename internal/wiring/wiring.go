@@ -66,6 +66,7 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	if err := liftSettings(&cfg); err != nil {
 		return nil, err
 	}
+	implyTunnelAgent(&cfg)
 
 	// The components' settings depend on which components run. So the catalog is
 	// listed twice: first to choose from it, and then with the final settings.
@@ -76,10 +77,11 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	var badSelection error
 	s.selected, s.Notices, badSelection = selectComponents(&cfg, choices)
 	lifted, badGlobals := liftProcessWide(&cfg, s.selected.hasSection)
-	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), s.selected.checkPorts(&cfg)); err != nil {
+	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), s.selected.checkPorts(&cfg), checkTunnel(s)); err != nil {
 		return nil, err
 	}
 	s.Globals, s.Addresses = lifted.globals, resolveAddresses(&cfg)
+	resolveTunnelEndpoint(s)
 	s.Notices = append(s.Notices, notices(s)...)
 
 	if s.Catalog, err = catalog(s); err != nil {

@@ -7,7 +7,7 @@ import (
 	"github.com/master/master/internal/files/suggest"
 )
 
-var builtinAddons = []string{"coredns", "kube-proxy", "flannel"}
+var builtinAddons = []string{"coredns", "kube-proxy", "flannel", "konnectivity-agent"}
 
 // Addons configures the manifests that master applies.
 type Addons struct {

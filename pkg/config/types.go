@@ -68,6 +68,7 @@ type Config struct {
 	Addons         Addons         `yaml:"addons,omitempty"`
 	Rebalancer     Rebalancer     `yaml:"rebalancer,omitempty"`
 	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
+	Tunnel         Tunnel         `yaml:"tunnel,omitempty"`
 
 	NamespaceSecurity NamespaceSecurity `yaml:"namespaceSecurity,omitempty"`
 

@@ -32,6 +32,7 @@ func (c *Config) Validate() error {
 	v.addons()
 	v.readiness()
 	v.scheduling()
+	v.tunnel()
 	v.process()
 	v.check(c.LeaderElection.ResourceName == "", "leaderElection.resourceName",
 		"components cannot share a Lease; set the name under one component")

@@ -45,6 +45,7 @@ type Options struct {
 	// above are only defaults. Applying a wrong default would break the cluster's
 	// network.
 	ClusterUnknown bool
+	Tunnel         TunnelEndpoint
 }
 
 func (o Options) folder() string { return string(o.Manifests) }
@@ -57,6 +58,7 @@ func (o Options) settings() config.Args {
 	if len(o.Builtin) == 0 {
 		return settings
 	}
+	settings = append(settings, o.tunnelSettings()...)
 	return append(settings,
 		o.Origins.Arg("endpoint", o.Endpoint, "endpoint"),
 		o.Origins.Arg("service-cidrs", strings.Join(o.ServiceCIDRs, ","), "serviceCIDRs"),

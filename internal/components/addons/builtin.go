@@ -26,10 +26,11 @@ type Cluster struct {
 	Endpoint     string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
+	Tunnel       TunnelEndpoint
 }
 
 func (o Options) cluster() Cluster {
-	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
+	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Tunnel: o.Tunnel, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
 }
 
 func parseRanges(validated []string) []netip.Prefix {

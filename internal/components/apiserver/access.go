@@ -25,6 +25,7 @@ type access struct {
 	host     components.Host
 	users    *componentUsers
 	failures *admissionFailures
+	tunnel   *tunnelRoute
 	// authorizing are the admission plugins that consult the authorizer themselves, such as
 	// the one that checks who may approve a certificate.
 	authorizing []initializer.WantsUnconditionalAuthorizer
@@ -49,7 +50,7 @@ func newAccess(host components.Host, interceptLeases bool, options *genericoptio
 		if _, isDynamic := dynamicPlugins[name]; !isDynamic {
 			return plugin
 		}
-		return &dynamicPlugin{Interface: plugin, name: name, interceptLeases: interceptLeases, users: a.users, failures: a.failures}
+		return &dynamicPlugin{Interface: plugin, name: name, interceptLeases: interceptLeases, users: a.users, failures: a.failures, tunnel: a.tunnel}
 	}
 	// Ours is first, because upstream's decorator hides a plugin's other methods.
 	options.Decorators = append(admission.Decorators{admission.DecoratorFunc(decorate)}, options.Decorators...)

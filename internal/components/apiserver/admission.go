@@ -35,6 +35,7 @@ type dynamicPlugin struct {
 	interceptLeases bool
 	users           *componentUsers
 	failures        *admissionFailures
+	tunnel          *tunnelRoute
 }
 
 func (p *dynamicPlugin) Admit(ctx context.Context, write admission.Attributes, objects admission.ObjectInterfaces) error {
@@ -53,7 +54,8 @@ func (p *dynamicPlugin) Validate(ctx context.Context, write admission.Attributes
 	return nil
 }
 
-func (p *dynamicPlugin) call(ctx context.Context, write admission.Attributes, plugin func(context.Context, admission.Attributes) error) error {
+func (p *dynamicPlugin) call(ctx context.Context, write admission.Attributes, plugin admissionCall) error {
+	plugin = p.tunnel.spareAgent(p.users, plugin)
 	if write.GetUserInfo() == nil {
 		return plugin(ctx, write)
 	}

@@ -4,6 +4,7 @@ package apiserver
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,13 +42,15 @@ type Options struct {
 	ServiceCIDRs []string
 	// Etcd names an external etcd. If it names none, the embedded one is used.
 	Etcd config.Etcd
+	// Tunnel is set if the process runs the tunnel.
+	Tunnel bool
 }
 
 // New returns the component.
 func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
-		settings := append(s.flags(), s.interceptLeasesArg()...)
+		settings := slices.Concat(s.flags(), s.interceptLeasesArg(), s.tunnelArg())
 		return components.Plan{Settings: settings, Files: flags.Files(s.settings().Override(o.Args)), Verify: s.verify, Probe: probe, Run: s.run}, nil
 	}}
 }
@@ -101,6 +104,7 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	defer releaseName()
 
 	access := newAccess(host, s.InterceptLeases, opts.Admission.GenericAdmission)
+	access.tunnel = s.tunnelRoute(host)
 	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access, started) }), etcd)
 }
 
@@ -128,7 +132,7 @@ func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.
 func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, access *access, started func()) (err error) {
-	var parts assembly
+	parts := assembly{tunnel: access.tunnel}
 	defer func() {
 		// The attempt fails first, so that what upstream logs as it stops does not hide the cause.
 		if err != nil {

@@ -31,6 +31,7 @@ type assembly struct {
 	informers informers.SharedInformerFactory
 	builtin   *controlplane.Config
 	stores    stores
+	tunnel    *tunnelRoute
 }
 
 // newConfig takes the steps of app.NewConfig, which drops the finished parts if a later one fails.
@@ -42,6 +43,7 @@ func (a *assembly) newConfig(opts options.CompletedOptions) (*app.Config, error)
 	if err != nil {
 		return nil, err
 	}
+	a.tunnel.install(generic)
 	builtin, resolver, initializers, err := app.CreateKubeAPIServerConfig(opts, generic, shared, storage)
 	if err != nil {
 		return nil, err

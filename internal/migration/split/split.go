@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/tunnel"
 	"github.com/master/master/internal/files/bundle"
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/wiring"
@@ -85,6 +86,8 @@ func Prepare(ctx context.Context, running *wiring.Spec, admin *rest.Config, requ
 func (u *unit) configure(ctx context.Context, running *wiring.Spec) (err error) {
 	if c, found := running.Catalog.Find(u.Component); !found {
 		return fmt.Errorf("there is no component %q%s", u.Component, suggest.Among(u.Component, running.Catalog.Names()))
+	} else if c.Name == tunnel.Name {
+		return errors.New("tunnel serves only the API server of its own process, so it cannot move to a unit; run it on every master")
 	} else if !c.HasLease() {
 		return fmt.Errorf("%s has no Lease, and stays with the data directory; split the other components instead", u.Component)
 	}

@@ -16,6 +16,7 @@ const (
 	apiserver   = "apiserver"
 	controllers = "controllers"
 	scheduler   = "scheduler"
+	tunnel      = "tunnel"
 )
 
 // These tables hold prefixes of family names. A family that matches none goes to the
@@ -116,6 +117,8 @@ func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string
 		return whole(apiserver)
 	case hasPrefix(family, "scheduler_"):
 		return whole(scheduler)
+	case hasPrefix(family, "konnectivity_"):
+		return whole(tunnel, ProcessView) // the client also serves a user's own egress configuration
 	}
 	if controller, found := controllerOf(family); found {
 		views := []string{runnerOf(controller)}
@@ -134,6 +137,9 @@ func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string
 func (l componentList) defaultViews(family string) func(*dto.Metric) []string {
 	if hasPrefix(family, etcdFamilies...) {
 		return whole(etcd)
+	}
+	if hasPrefix(family, "konnectivity_") {
+		return whole(tunnel)
 	}
 	longest := ""
 	for _, c := range l {
