@@ -26,6 +26,9 @@ const (
 	StockAPIServer         = "k8s.io/kubernetes/cmd/kube-apiserver"
 	StockScheduler         = "k8s.io/kubernetes/cmd/kube-scheduler"
 	StockControllerManager = "k8s.io/kubernetes/cmd/kube-controller-manager"
+
+	// TunnelAgent is upstream's Konnectivity agent.
+	TunnelAgent = "sigs.k8s.io/apiserver-network-proxy/cmd/agent"
 )
 
 var builds sync.Map // import path → func() (string, error)
