@@ -24,13 +24,14 @@ type Cluster struct {
 	Version string
 	// Endpoint is the API server's URL. kube-proxy cannot reach it through a Service.
 	Endpoint     string
+	Domain       string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
 	Tunnel       TunnelEndpoint
 }
 
 func (o Options) cluster() Cluster {
-	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Tunnel: o.Tunnel, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
+	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Tunnel: o.Tunnel, Domain: o.ClusterDomain, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
 }
 
 func parseRanges(validated []string) []netip.Prefix {
