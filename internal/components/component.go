@@ -17,6 +17,7 @@ import (
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/pkg/config"
 )
 
@@ -97,4 +98,7 @@ type Host struct {
 	Join http.Handler
 	// Egress is the API server's route to nodes, pods and Services, which the tunnel sets.
 	Egress *egress.Route
+	// EssentialLeaders reads who leads the scheduler and the controllers, wherever they
+	// run. The keys are the names of their ComponentStatuses.
+	EssentialLeaders func(context.Context) map[string]leaders.Leader
 }

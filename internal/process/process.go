@@ -16,6 +16,7 @@ import (
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/kube/egress"
+	"github.com/master/master/internal/kube/noproxy"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
@@ -92,6 +93,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer restore()
 	}
+	defer noproxy.Exempt(spec.Destinations())()
 	if err := takeOverUpstream(spec, log); err != nil {
 		return err
 	}
@@ -137,7 +139,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot, Egress: p.egress,
+		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster
