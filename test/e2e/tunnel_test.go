@@ -205,7 +205,7 @@ func TestTunnelWithThreeMasters(t *testing.T) {
 	for range 3 {
 		m := &haMaster{Master: harness.New(t)}
 		peerPort, address := tunnelPeerPort(t)
-		m.args = []string{"--with", "tunnel", "--without", "scheduler", "--peer-port", strconv.Itoa(peerPort),
+		m.args = []string{"api", "--with", "tunnel", "--peer-port", strconv.Itoa(peerPort),
 			"--config", m.Write("master.yaml", fmt.Sprintf("tunnel: {endpoint: '%s'}", endpoint.Addr()))}
 		masters, tunnels = append(masters, m), append(tunnels, address)
 	}
@@ -221,6 +221,7 @@ func TestTunnelWithThreeMasters(t *testing.T) {
 		}
 	}
 	first.StartReady(first.args...)
+	first.CLI("kubectl", "create", "serviceaccount", "default")
 	far.install(t, first.Master)
 	agent := startAgent(t, first.Master, "agent", accountToken(t, first.Master, metav1.NamespaceSystem, agentName, agentAudience))
 	far.callers.Store(agent.PID(), "agent")
@@ -229,8 +230,9 @@ func TestTunnelWithThreeMasters(t *testing.T) {
 	t.Log("The running agent reaches masters that join.")
 	for _, m := range masters[1:] {
 		m.join(first)
+		awaitAgent(m)
 	}
-	awaitAgent(masters[2], masters[1], first)
+	awaitAgent(masters...)
 
 	t.Log("It outlives the master that relayed it, and finds that master again.")
 	first.Kill()

@@ -45,6 +45,8 @@ spec:
             - --keepalive-time=15s
             - --sync-interval-cap=5s
             - --health-server-host=127.0.0.1
+            # At its default, 4, the agent logs every packet.
+            - --v=2
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
