@@ -27,10 +27,11 @@ type Cluster struct {
 	Domain       string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
+	Tunnel       TunnelEndpoint
 }
 
 func (o Options) cluster() Cluster {
-	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Domain: o.ClusterDomain, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
+	return Cluster{Version: version.Kubernetes(), Endpoint: o.Endpoint, Tunnel: o.Tunnel, Domain: o.ClusterDomain, ServiceCIDRs: parseRanges(o.ServiceCIDRs), PodCIDRs: parseRanges(o.PodCIDRs)}
 }
 
 func parseRanges(validated []string) []netip.Prefix {
