@@ -77,12 +77,26 @@ spec:
       containers:
         - name: flannel
           image: ghcr.io/flannel-io/flannel:v0.27.4
-          command: [/opt/bin/flanneld, --kube-subnet-mgr, --ip-masq]
+          # flanneld replaces subnet.env once it has set up the node's network. The file outlives
+          # the container and must stay for the CNI plugin, so a hard link marks the old one.
+          command:
+            - sh
+            - -c
+            - |
+              cd /run/flannel || exit
+              if [ -e subnet.env ]; then ln -f subnet.env previous.env || exit; fi
+              exec /opt/bin/flanneld "$@"
+            - flanneld
+          args: [--kube-subnet-mgr, --ip-masq]
           env:
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          # Flannel writes this file once it has set up the node's network.
-          readinessProbe: {exec: {command: [test, -s, /run/flannel/subnet.env]}, periodSeconds: 5, timeoutSeconds: 5}
+          # flanneld's own health port would answer before the network is set up.
+          readinessProbe:
+            exec:
+              command: [sh, -c, "pidof flanneld && cd /run/flannel && [ -s subnet.env ] && [ ! subnet.env -ef previous.env ]"]
+            periodSeconds: 5
+            timeoutSeconds: 5
           resources: {requests: {cpu: 50m, memory: 48Mi}}
           securityContext: {capabilities: {add: [NET_ADMIN, NET_RAW]}}
           volumeMounts:
