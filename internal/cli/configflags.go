@@ -151,7 +151,7 @@ func (f *configFlags) addFeatureGates() {
 func (f *configFlags) addAddonFlags() {
 	f.path("manifests", "addons.manifests", "apply the manifests in this `directory`, and again when they change",
 		func(c *config.Config) *config.Path { return &c.Addons.Manifests })
-	bind(f, f.set.StringSliceVar, "builtin-addons", "addons.builtin", "apply these of master's own manifests (`NAME,...`): coredns, kube-proxy, flannel",
+	bind(f, f.set.StringSliceVar, "builtin-addons", "addons.builtin", "apply these of master's own manifests (`NAME,...`): coredns, kube-proxy, flannel, metrics-server, local-storage",
 		func(c *config.Config) *[]string { return &c.Addons.Builtin })
 	bind(f, f.set.BoolVar, "prune-manifests", "addons.prune", "delete an object when it is taken out of the manifests",
 		func(c *config.Config) *bool { return &c.Addons.Prune })

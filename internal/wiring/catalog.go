@@ -10,6 +10,7 @@ import (
 	"github.com/master/master/internal/components/etcd"
 	"github.com/master/master/internal/components/gpuextender"
 	"github.com/master/master/internal/components/namespacesecurity"
+	"github.com/master/master/internal/components/nodeloadbalancer"
 	"github.com/master/master/internal/components/rebalancer"
 	"github.com/master/master/internal/components/simnodes"
 	"github.com/master/master/internal/files/configfile"
@@ -70,6 +71,9 @@ func catalog(s *Spec) (components.List, error) {
 	add(rebalancer.New(rebalancer.Options{
 		Rebalancer: cfg.Rebalancer, Origins: origins, Scheduler: cfg.Scheduler, Plugins: s.extensions.SchedulerPlugins,
 	}), "rebalancer", false, "scheduler")
+	add(nodeloadbalancer.New(nodeloadbalancer.Options{
+		NodeLoadBalancer: cfg.NodeLoadBalancer, Origins: origins, MasterPorts: s.masterPorts,
+	}), "nodeLoadBalancer", false)
 
 	for _, declared := range s.extensions.Components {
 		add(declared, "", true)
@@ -84,6 +88,7 @@ func AddonsOptions(s *Spec) addons.Options {
 		Addons: cfg.Addons, Origins: cfg.Origin, Defaults: cfg.ClientArgs("", cfg.Client), StateDir: s.Dir.Run(),
 		Endpoint: s.EndpointURL, ServiceCIDRs: cfg.ServiceCIDRs, PodCIDRs: cfg.PodCIDRs, ClusterDomain: cfg.ClusterDomain,
 		ClusterUnknown: !s.RunsAPIServer() && cfg.Endpoint == "" || !isKnown(s, "serviceCIDRs") || !isKnown(s, "podCIDRs"),
+		Kubelets:       kubelets(s),
 	}
 }
 

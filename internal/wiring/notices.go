@@ -28,6 +28,9 @@ func notices(s *Spec) (notices []string) {
 	if s.Runs(addons.Name) && len(cfg.Addons.Builtin) > 0 && s.RunsAPIServer() && s.Advertised.IsLoopback() {
 		notices = append(notices, "The API server advertises loopback, where the built-in add-ons' pods cannot reach it; set --bind-address")
 	}
+	if s.Runs(addons.Name) && AddonsOptions(s).SkipsMetricsServer() {
+		notices = append(notices, "The add-on metrics-server is not applied, because simulated nodes have no kubelets to measure")
+	}
 	for _, section := range []string{"controllers", "scheduler"} {
 		if origin := cfg.Origin(section); origin != config.OriginDefault && s.extensions.replaces(section) {
 			notices = append(notices, fmt.Sprintf("%s: these settings do not apply to %s, because this program configures that component itself", origin, section))

@@ -7,7 +7,7 @@ import (
 	"github.com/master/master/internal/files/suggest"
 )
 
-var builtinAddons = []string{"coredns", "kube-proxy", "flannel"}
+var builtinAddons = []string{"coredns", "kube-proxy", "flannel", "metrics-server", "local-storage"}
 
 // Addons configures the manifests that master applies.
 type Addons struct {
@@ -15,9 +15,12 @@ type Addons struct {
 	// Manifests is a folder of YAML and JSON files to apply. Setting it turns the
 	// addons component on.
 	Manifests Path `yaml:"manifests,omitempty"`
-	// Builtin names manifests that come with master: "coredns", "kube-proxy" and
-	// "flannel". Naming one turns the addons component on.
+	// Builtin names manifests that come with master: "coredns", "kube-proxy", "flannel",
+	// "metrics-server" and "local-storage". Naming one turns the addons component on.
 	Builtin []string `yaml:"builtin,omitempty"`
+	// KubeletCAFile holds the CA with which the built-in metrics-server verifies kubelets.
+	// Empty means the CA that the API server of this process uses.
+	KubeletCAFile Path `yaml:"kubeletCAFile,omitempty"`
 	// Prune deletes an object when it is taken out of the manifests.
 	Prune bool `yaml:"prune,omitempty"`
 }

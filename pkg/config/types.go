@@ -72,6 +72,7 @@ type Config struct {
 	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
 
 	NamespaceSecurity NamespaceSecurity `yaml:"namespaceSecurity,omitempty"`
+	NodeLoadBalancer  NodeLoadBalancer  `yaml:"nodeLoadBalancer,omitempty"`
 
 	file    string
 	origins map[string]string

@@ -30,6 +30,7 @@ func (c *Config) Validate() error {
 	v.statusFiles()
 	v.stockPorts()
 	v.addons()
+	v.nodeLoadBalancer()
 	v.readiness()
 	v.scheduling()
 	v.process()

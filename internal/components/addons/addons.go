@@ -46,6 +46,7 @@ type Options struct {
 	// above are only defaults. Applying a wrong default would break the cluster's
 	// network.
 	ClusterUnknown bool
+	Kubelets       Kubelets
 }
 
 func (o Options) folder() string { return string(o.Manifests) }
@@ -58,7 +59,7 @@ func (o Options) settings() config.Args {
 	if len(o.Builtin) == 0 {
 		return settings
 	}
-	return append(settings,
+	return append(append(settings, o.metricsServerSettings()...),
 		o.Origins.Arg("endpoint", o.Endpoint, "endpoint"),
 		o.Origins.Arg("cluster-domain", o.ClusterDomain, "clusterDomain"),
 		o.Origins.Arg("service-cidrs", strings.Join(o.ServiceCIDRs, ","), "serviceCIDRs"),
@@ -93,9 +94,9 @@ func (o Options) configure() (component.Plan, error) {
 	if len(o.Builtin) > 0 && o.ClusterUnknown {
 		return component.Plan{}, errors.New("addons.builtin needs the cluster's settings in a process without its API server; set endpoint, serviceCIDRs and podCIDRs")
 	}
-	builtin, err := renderBuiltin(o.Builtin, o.cluster())
+	builtin, err := o.builtinManifests()
 	if err != nil {
-		return component.Plan{}, err
+		return component.Plan{Files: o.kubeletCAFiles()}, err
 	}
 	files, err := scan(o.folder())
 	if err != nil {
@@ -103,6 +104,8 @@ func (o Options) configure() (component.Plan, error) {
 	}
 	return component.Plan{
 		Settings: o.settings(),
+		Files:    o.kubeletCAFiles(),
+		Builtin:  o.splitPlan(),
 		Verify:   func(context.Context) error { return abridge.Join(load(files, builtin).mistakes) },
 		Run: func(ctx context.Context, attempt component.Attempt) error {
 			owner, err := o.owner()

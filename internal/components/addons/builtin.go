@@ -17,6 +17,9 @@ import (
 //go:embed builtin/*.yaml
 var builtinFiles embed.FS
 
+// builtinOrigin, followed by an add-on's name, is the origin of its manifests.
+const builtinOrigin = "built-in "
+
 // Cluster holds the values for the built-in manifests' templates. They have been
 // validated as names and numbers, so they need no quoting.
 type Cluster struct {
@@ -27,6 +30,8 @@ type Cluster struct {
 	Domain       string
 	ServiceCIDRs []netip.Prefix
 	PodCIDRs     []netip.Prefix
+	// KubeletCA holds PEM certificates. It is set only for metrics-server.
+	KubeletCA string
 }
 
 func (o Options) cluster() Cluster {
@@ -47,6 +52,18 @@ func (c Cluster) DNSAddress() (netip.Addr, error) { return nodes.DNSAddress(c.Se
 // Settings returns a digest of the values that pods read only at startup, so that
 // changing one rolls the pods.
 func (c Cluster) Settings() string { return digest(fmt.Sprint(c.Endpoint, c.PodCIDRs))[:16] }
+
+// builtinManifests renders the built-in add-ons that the options name.
+func (o Options) builtinManifests() (manifests []manifest, err error) {
+	names, cluster := o.Builtin, o.cluster()
+	if o.SkipsMetricsServer() {
+		names = sets.List(sets.New(names...).Delete(metricsServer))
+	}
+	if cluster.KubeletCA, err = o.readKubeletCA(); err != nil {
+		return nil, err
+	}
+	return renderBuiltin(names, cluster)
+}
 
 func renderBuiltin(names []string, cluster Cluster) ([]manifest, error) {
 	var manifests []manifest
@@ -79,7 +96,7 @@ func render(name string, cluster Cluster) ([]manifest, error) {
 		if err != nil {
 			return nil, err
 		}
-		manifests = append(manifests, manifest{"built-in " + name, decoded[0]})
+		manifests = append(manifests, manifest{builtinOrigin + name, decoded[0]})
 	}
 	return manifests, nil
 }

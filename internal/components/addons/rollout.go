@@ -71,6 +71,9 @@ func (r *rollout) apply(ctx context.Context) (failures []error) {
 func (r *rollout) applyOne(ctx context.Context, m manifest) (*unstructured.Unstructured, error) {
 	ctx, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
+	if isLocalClass(m) {
+		return applyLocalClass(ctx, r.client, m.object)
+	}
 	return r.client.Apply(ctx, m.object, fieldManager)
 }
 

@@ -77,6 +77,15 @@ func (c *Client) Get(ctx context.Context, ref Ref) (*unstructured.Unstructured, 
 	return resource.Get(ctx, ref.Name, metav1.GetOptions{})
 }
 
+// List returns the objects of ref's kind, in its namespace if the kind has namespaces.
+func (c *Client) List(ctx context.Context, ref Ref) (*unstructured.UnstructuredList, error) {
+	resource, err := c.resource(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return resource.List(ctx, metav1.ListOptions{})
+}
+
 // Apply applies object server-side as the given field manager, forcing conflicts, and
 // returns the result. An unknown field is an error.
 func (c *Client) Apply(ctx context.Context, object *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
