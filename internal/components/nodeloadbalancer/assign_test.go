@@ -79,7 +79,7 @@ func TestAFreePortGoesToTheOldestService(t *testing.T) {
 	w.service("udp", udp(53))
 	w.service("b", tcp(53)).CreationTimestamp = w.service("a", tcp(53)).CreationTimestamp
 	w.want("refused=PortReserved old=192.0.2.1 udp=192.0.2.1 a=PortTaken b=PortTaken")
-	old.Spec.Type = corev1.ServiceTypeClusterIP
+	old.Spec.Type, old.Status.LoadBalancer = corev1.ServiceTypeClusterIP, corev1.LoadBalancerStatus{}
 	w.want("refused=PortReserved udp=192.0.2.1 a=192.0.2.1 b=PortTaken")
 }
 
