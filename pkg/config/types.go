@@ -73,6 +73,7 @@ type Config struct {
 	Tunnel         Tunnel         `yaml:"tunnel,omitempty"`
 
 	NamespaceSecurity NamespaceSecurity `yaml:"namespaceSecurity,omitempty"`
+	NodeLoadBalancer  NodeLoadBalancer  `yaml:"nodeLoadBalancer,omitempty"`
 
 	file    string
 	origins map[string]string
