@@ -13,9 +13,11 @@ import (
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/election"
 	"github.com/master/master/internal/kube/clientconfig"
+	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/pkg/config"
 )
 
@@ -94,4 +96,9 @@ type Host struct {
 	RescueData func(context.Context) error
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
+	// Egress is the API server's route to nodes, pods and Services, which the tunnel sets.
+	Egress *egress.Route
+	// EssentialLeaders reads who leads the scheduler and the controllers, wherever they
+	// run. The keys are the names of their ComponentStatuses.
+	EssentialLeaders func(context.Context) map[string]leaders.Leader
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/files/descriptors"
+	"github.com/master/master/internal/kube/egress"
+	"github.com/master/master/internal/kube/noproxy"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
@@ -68,6 +70,7 @@ type process struct {
 	log      *logging.Log
 	notifier sdnotify.Notifier
 	claim    *claim.Claim
+	egress   *egress.Route
 
 	maintenance *maintenance.Maintenance
 	monitor     *monitor.Monitor
@@ -90,6 +93,7 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer restore()
 	}
+	defer noproxy.Exempt(spec.Destinations())()
 	if err := takeOverUpstream(spec, log); err != nil {
 		return err
 	}
@@ -105,7 +109,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer p.claim.Release()
 
-	p.Cluster = p.claim.Cluster
+	p.Cluster, p.egress = p.claim.Cluster, egress.NewRoute()
 	p.monitor = monitor.New(p.State, p.maintenance.Snapshots, log)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
@@ -135,7 +139,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot,
+		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress,
 	}
 	if p.Spec().RunsAPIServer() {
 		host.Admin = p.Cluster

@@ -70,8 +70,10 @@ type Config struct {
 	Addons         Addons         `yaml:"addons,omitempty"`
 	Rebalancer     Rebalancer     `yaml:"rebalancer,omitempty"`
 	GPUExtender    GPUExtender    `yaml:"gpuExtender,omitempty"`
+	Tunnel         Tunnel         `yaml:"tunnel,omitempty"`
 
 	NamespaceSecurity NamespaceSecurity `yaml:"namespaceSecurity,omitempty"`
+	NodeLoadBalancer  NodeLoadBalancer  `yaml:"nodeLoadBalancer,omitempty"`
 
 	file    string
 	origins map[string]string

@@ -30,8 +30,10 @@ func (c *Config) Validate() error {
 	v.statusFiles()
 	v.stockPorts()
 	v.addons()
+	v.nodeLoadBalancer()
 	v.readiness()
 	v.scheduling()
+	v.tunnel()
 	v.process()
 	v.check(c.LeaderElection.ResourceName == "", "leaderElection.resourceName",
 		"components cannot share a Lease; set the name under one component")

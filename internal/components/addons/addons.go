@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,6 +47,8 @@ type Options struct {
 	// above are only defaults. Applying a wrong default would break the cluster's
 	// network.
 	ClusterUnknown bool
+	Tunnel         TunnelEndpoint
+	Kubelets       Kubelets
 }
 
 func (o Options) folder() string { return string(o.Manifests) }
@@ -58,7 +61,7 @@ func (o Options) settings() config.Args {
 	if len(o.Builtin) == 0 {
 		return settings
 	}
-	return append(settings,
+	return append(slices.Concat(settings, o.tunnelSettings(), o.metricsServerSettings()),
 		o.Origins.Arg("endpoint", o.Endpoint, "endpoint"),
 		o.Origins.Arg("cluster-domain", o.ClusterDomain, "clusterDomain"),
 		o.Origins.Arg("service-cidrs", strings.Join(o.ServiceCIDRs, ","), "serviceCIDRs"),
@@ -93,9 +96,9 @@ func (o Options) configure() (component.Plan, error) {
 	if len(o.Builtin) > 0 && o.ClusterUnknown {
 		return component.Plan{}, errors.New("addons.builtin needs the cluster's settings in a process without its API server; set endpoint, serviceCIDRs and podCIDRs")
 	}
-	builtin, err := renderBuiltin(o.Builtin, o.cluster())
+	builtin, err := o.builtinManifests()
 	if err != nil {
-		return component.Plan{}, err
+		return component.Plan{Files: o.kubeletCAFiles()}, err
 	}
 	files, err := scan(o.folder())
 	if err != nil {
@@ -103,7 +106,9 @@ func (o Options) configure() (component.Plan, error) {
 	}
 	return component.Plan{
 		Settings: o.settings(),
-		Verify:   func(context.Context) error { return abridge.Join(load(files, builtin).mistakes) },
+		Files:    o.kubeletCAFiles(),
+		Builtin:  o.splitPlan(),
+		Verify:   func(ctx context.Context) error { return abridge.Join(load(files.build(ctx), builtin).mistakes) },
 		Run: func(ctx context.Context, attempt component.Attempt) error {
 			owner, err := o.owner()
 			if err != nil {
