@@ -22,8 +22,6 @@ type Program struct {
 	Module string
 	// Drop lists, with spaces between them, our requirements that are too new for the program.
 	Drop string
-	// Alone builds with the module's own dependencies, for a program that does not compile with ours.
-	Alone bool
 	// Test builds the package's tests, as `go test -c` does.
 	Test bool
 }
@@ -62,9 +60,6 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 	modfile := "-modfile=" + filepath.Join(scratch, "go.mod")
 
 	steps := [][]string{{"cp", "go.mod", "go.sum", scratch}}
-	if p.Alone {
-		steps = [][]string{{"go", "-C", scratch, "mod", "init", "outside"}}
-	}
 	for module := range strings.FieldsSeq(p.Drop) {
 		steps = append(steps, []string{"go", "mod", "edit", modfile, "-droprequire=" + module})
 	}
