@@ -142,8 +142,10 @@ func TestTunnelAgentStartsBehindAnUnreachableWebhook(t *testing.T) {
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, %[1]s}
 `, rest)))
+	imitation := harness.Pod(agentName + "-x")
+	imitation.Namespace = metav1.NamespaceSystem
 	harness.Eventually(t, "the webhook to refuse other pods", func() error {
-		_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(t.Context(), harness.Pod(agentName+"-x"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := client.CoreV1().Pods(metav1.NamespaceSystem).Create(t.Context(), imitation, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return harness.Unless(err != nil && strings.Contains(err.Error(), "all.example.com"), "a pod gets %v", err)
 	})
 
