@@ -22,8 +22,6 @@ type Program struct {
 	Module string
 	// Drop lists, with spaces between them, our requirements that are too new for the program.
 	Drop string
-	// Alone builds with the module's own dependencies, for a program that does not compile with ours.
-	Alone bool
 	// Test builds the package's tests, as `go test -c` does.
 	Test bool
 }
@@ -62,9 +60,6 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 	modfile := "-modfile=" + filepath.Join(scratch, "go.mod")
 
 	steps := [][]string{{"cp", "go.mod", "go.sum", scratch}}
-	if p.Alone {
-		steps = [][]string{{"go", "-C", scratch, "mod", "init", "outside"}}
-	}
 	for module := range strings.FieldsSeq(p.Drop) {
 		steps = append(steps, []string{"go", "mod", "edit", modfile, "-droprequire=" + module})
 	}
@@ -89,7 +84,7 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 func versionFlags(version string) (flags string) {
 	numbers := strings.Split(strings.TrimPrefix(version, "v"), ".")
 	for _, pkg := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		flags += fmt.Sprintf(" -X %[1]s.gitVersion=%s -X %[1]s.gitMajor=%s -X %[1]s.gitMinor=%s", pkg, version, numbers[0], numbers[1])
+		flags += fmt.Sprintf(" -X %[1]s.gitVersion=%[2]s -X %[1]s.gitMajor=%[3]s -X %[1]s.gitMinor=%[4]s", pkg, version, numbers[0], numbers[1])
 	}
 	return flags
 }
