@@ -12,7 +12,7 @@ import (
 // paths that the published images have.
 func addonImages(t *testing.T) []hosts.Image {
 	flannel := hosts.Program{Package: "github.com/flannel-io/flannel", Module: "github.com/flannel-io/flannel@v0.27.4"}
-	metrics := hosts.Program{Package: "sigs.k8s.io/metrics-server/cmd/metrics-server", Module: "sigs.k8s.io/metrics-server@v0.8.1"}
+	metrics := hosts.Program{Package: "github.com/master/master/test/system/testdata/metrics-server", Module: "sigs.k8s.io/metrics-server@v0.8.1"}
 	provisioner := hosts.Program{Package: "github.com/rancher/local-path-provisioner", Module: "github.com/rancher/local-path-provisioner@v0.0.37"}
 	// In the published images these commands are BusyBox's.
 	busybox := map[string]string{}
