@@ -29,9 +29,12 @@ func TestWhatKubeadmReads(t *testing.T) {
 		t.Helper()
 		harness.Eventually(t, "the ConfigMap "+name, func() error {
 			found, err := m.Client().CoreV1().ConfigMaps("").List(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+			if err != nil {
+				return err
+			}
 			for _, part := range parts {
 				if text := found.String(); !strings.Contains(text, part) {
-					return fmt.Errorf("%q is missing from %s (%v)", part, text, err)
+					return fmt.Errorf("%q is missing from %s", part, text)
 				}
 			}
 			return nil

@@ -39,7 +39,7 @@ func serveComponentStatuses(cfg *app.Config, find func(context.Context) map[stri
 	scope := &handlers.RequestScope{
 		Namer:      handlers.ContextBasedNaming{Namer: meta.NewAccessor(), ClusterScoped: true},
 		Serializer: plane.Generic.Serializer, ParameterCodec: legacyscheme.ParameterCodec,
-		Creater: legacyscheme.Scheme, Convertor: legacyscheme.Scheme, Typer: legacyscheme.Scheme, TableConvertor: table,
+		Creater: legacyscheme.Scheme, Convertor: legacyscheme.Scheme, Typer: legacyscheme.Scheme, TableConvertor: table, //nolint:misspell // upstream spells the field so
 		Resource: componentStatuses, Kind: componentStatusKind, MetaGroupVersion: metav1.SchemeGroupVersion,
 	}
 	example := &corev1.ComponentStatus{}

@@ -24,8 +24,8 @@ type copies struct {
 
 // place is where a path leads.
 type place struct {
-	real  string
-	isDir bool
+	resolved string
+	isDir    bool
 }
 
 func newCopies() copies {
@@ -37,9 +37,9 @@ func (c copies) CleanedAbs(path string) (dir filesys.ConfirmedDir, file string, 
 	case !known:
 		return "", "", fs.ErrNotExist
 	case found.isDir:
-		return filesys.ConfirmedDir(found.real), "", nil
+		return filesys.ConfirmedDir(found.resolved), "", nil
 	default:
-		return filesys.ConfirmedDir(filepath.Dir(found.real)), filepath.Base(found.real), nil
+		return filesys.ConfirmedDir(filepath.Dir(found.resolved)), filepath.Base(found.resolved), nil
 	}
 }
 
@@ -51,9 +51,9 @@ func (c copies) ReadFile(path string) ([]byte, error) {
 }
 
 // readFile copies a file for f, and returns its documents if it is YAML.
-func (s *survey) readFile(f *folder, path, real string, as role) []userfile.Document {
-	if !within(f.dir, real) {
-		s.fail(f, fmt.Errorf("%s: kustomize reads no file outside the folder, such as %s; move it in, or refer to a folder that has a kustomization", f.file, real))
+func (s *survey) readFile(f *folder, path, resolved string, as role) []userfile.Document {
+	if !within(f.dir, resolved) {
+		s.fail(f, fmt.Errorf("%s: kustomize reads no file outside the folder, such as %s; move it in, or refer to a folder that has a kustomization", f.file, resolved))
 		return nil
 	}
 	if err := s.limits.check(s.read); err != nil {
@@ -62,7 +62,7 @@ func (s *survey) readFile(f *folder, path, real string, as role) []userfile.Docu
 		}
 		return nil
 	}
-	content, err := userfile.ReadInput(real)
+	content, err := userfile.ReadInput(resolved)
 	size := cost{Files: 1, Bytes: len(content)}
 	s.read, f.cost = s.read.plus(size), f.cost.plus(size)
 	s.hasEmptyFile = s.hasEmptyFile || as == objects && len(content) == 0
@@ -73,8 +73,8 @@ func (s *survey) readFile(f *folder, path, real string, as role) []userfile.Docu
 		s.fail(f, err)
 		return nil
 	}
-	if !s.verbatim[real] {
-		s.content[real], s.verbatim[real] = content, as == data
+	if !s.verbatim[resolved] {
+		s.content[resolved], s.verbatim[resolved] = content, as == data
 	}
 	if as == data || as == variables {
 		return nil

@@ -89,11 +89,11 @@ func referencesOf(k *types.Kustomization) (r references, err error) {
 	r.add(plugins, slices.Concat(k.Generators, k.Transformers, k.Validators)...)
 	r.add(settings, append(k.Configurations, k.OpenAPI["path"])...)
 	r.addReplacements(k.Replacements)
-	for _, each := range slices.Concat(k.Patches, k.PatchesJson6902) {
+	for _, each := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // kustomize still reads this field
 		r.add(settings, each.Path)
 		r.add(inlinePatch, each.Patch)
 	}
-	for _, each := range k.PatchesStrategicMerge {
+	for _, each := range k.PatchesStrategicMerge { //nolint:staticcheck // kustomize still reads this field
 		r.add(patch, string(each))
 	}
 	for _, generator := range k.ConfigMapGenerator {

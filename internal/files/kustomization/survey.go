@@ -74,7 +74,7 @@ func takeSurvey(folders []string, limits Limits) (s *survey, tops []*folder) {
 }
 
 // resolve returns a path without links, and notes that the result depends on the path.
-func (s *survey) resolve(path string) (real string, isDir bool, err error) {
+func (s *survey) resolve(path string) (resolved string, isDir bool, err error) {
 	info, err := userfile.WithinTimeout(path, func() (fs.FileInfo, error) { return os.Stat(path) })
 	if _, known := s.stamps[path]; !known {
 		s.stamps[path] = stampOf(info, err)
@@ -82,14 +82,14 @@ func (s *survey) resolve(path string) (real string, isDir bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	if real, err = filepath.Abs(path); err == nil {
-		real, err = filepath.EvalSymlinks(real)
+	if resolved, err = filepath.Abs(path); err == nil {
+		resolved, err = filepath.EvalSymlinks(resolved)
 	}
 	if err != nil {
 		return "", false, err
 	}
-	s.places[path], s.places[real] = place{real, info.IsDir()}, place{real, info.IsDir()}
-	return real, info.IsDir(), nil
+	s.places[path], s.places[resolved] = place{resolved, info.IsDir()}, place{resolved, info.IsDir()}
+	return resolved, info.IsDir(), nil
 }
 
 func (s *survey) fail(f *folder, mistakes ...error) {
@@ -143,12 +143,12 @@ func (s *survey) readKustomization(f *folder) *types.Kustomization {
 		return nil
 	}
 	f.file = filepath.Join(f.dir, names[0])
-	real, _, err := s.resolve(f.file)
+	resolved, _, err := s.resolve(f.file)
 	if err != nil {
 		s.fail(f, err)
 		return nil
 	}
-	documents := s.readFile(f, f.file, real, settings)
+	documents := s.readFile(f, f.file, resolved, settings)
 	var k types.Kustomization
 	switch {
 	case f.broken:
@@ -157,7 +157,7 @@ func (s *survey) readKustomization(f *folder) *types.Kustomization {
 		err = fmt.Errorf("want one document that lists resources, and found %d", len(documents))
 	default:
 		// kustomize gets the very document that is checked here.
-		s.content[real] = documents[0].JSON
+		s.content[resolved] = documents[0].JSON
 		err = k.Unmarshal(documents[0].JSON)
 	}
 	if err == nil {
@@ -189,15 +189,15 @@ func (s *survey) follow(f *folder, origin string, r reference) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.dir, path)
 	}
-	real, isDir, err := s.resolve(path)
+	resolved, isDir, err := s.resolve(path)
 	switch {
 	case err != nil:
 		s.basesUnknown = s.basesUnknown || r.mayBeFolder() && !within(f.dir, path)
 		s.fail(f, fmt.Errorf("%s: %w", origin, describeUnreadable(r.text, err)))
 	case isDir && r.mayBeFolder():
-		s.include(f, origin, r, real)
+		s.include(f, origin, r, resolved)
 	default:
-		s.followPlugins(f, path, r.role, s.readFile(f, path, real, r.role))
+		s.followPlugins(f, path, r.role, s.readFile(f, path, resolved, r.role))
 	}
 }
 
