@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/migration/units"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/telemetry/logging"
@@ -118,6 +119,12 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 			return usageError{mistakes}
 		}
 		return withScratchDir(func(scratch datadir.Dir) error {
+			// Whether `without` may name etcd or the API server depends on the split units. Anyone
+			// may validate a file, so records that cannot be read are left out.
+			recorded, _ := units.Store(a.dir.PKI()).List()
+			if err := units.Store(scratch.PKI()).Add(recorded...); err != nil {
+				return err
+			}
 			spec, err := a.validate(command, cfg, scratch)
 			if mistakes != nil {
 				return usageError{errors.Join(mistakes, err)}

@@ -106,6 +106,7 @@ func (a *app) root() *cobra.Command {
 		a.restartCommand(),
 		a.reloadCommand(),
 		a.splitCommand(),
+		a.retireCommand(),
 		a.configCommand(),
 		a.certsCommand(),
 		a.snapshotCommand(),

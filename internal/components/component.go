@@ -63,12 +63,13 @@ type Plan struct {
 	// Run is one attempt.
 	Run func(ctx context.Context, attempt *supervisor.Attempt, host Host) error
 
+	Builtin builtin.Plan
+
 	// The remaining fields are set only for a component that works under a Lease.
 
 	Client clientconfig.Settings
 	// Grants are the rights that it needs.
-	Grants  []rbac.Grant
-	Builtin builtin.Plan
+	Grants []rbac.Grant
 }
 
 // Host is what a running process provides to its components.

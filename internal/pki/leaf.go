@@ -94,7 +94,11 @@ func (s Store) Issue(leaf Leaf) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	return credential, s.record(leaf.Name, credential.Cert)
+	cross, err := s.crossCertificate(leaf, ca)
+	if err != nil {
+		return Credential{}, err
+	}
+	return Credential{Cert: slices.Concat(credential.Cert, cross), Key: credential.Key}, s.record(leaf.Name, credential.Cert)
 }
 
 // Sign is Issue for a key that its holder has made.

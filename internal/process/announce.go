@@ -37,8 +37,8 @@ func (p *process) announce(ctx context.Context) error {
 
 func (p *process) announceReady(took time.Duration) {
 	log := p.Log.With("took", took.Round(10*time.Millisecond).String())
-	if spec := p.Spec(); spec.RunsAPIServer() {
-		log = log.With("server", spec.LocalURL, "kubeconfig", spec.Dir.AdminKubeconfig())
+	if spec := p.Spec(); spec.HasKeys() {
+		log = log.With("server", spec.ServerURL(), "kubeconfig", spec.Dir.AdminKubeconfig())
 	}
 	log.Info("Ready")
 	if p.options.OnReady != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/noproxy"
 	"github.com/master/master/internal/kube/rbac"
+	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/maintenance"
@@ -76,11 +77,16 @@ type process struct {
 	monitor     *monitor.Monitor
 	readiness   *readiness.Tracker
 	reloader    *reload.Reloader
+	splitter    *split.Splitter
 }
 
 // Run runs a process until ctx ends.
 func Run(ctx context.Context, options Options) error {
-	spec, err := options.resolve()
+	wanted, err := options.resolve()
+	if err != nil {
+		return wiring.Invalid(err)
+	}
+	spec, err := wanted.WhereEtcdIs()
 	if err != nil {
 		return wiring.Invalid(err)
 	}
@@ -109,11 +115,19 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer p.claim.Release()
 
-	p.Cluster, p.egress = p.claim.Cluster, egress.NewRoute()
+	p.SetCluster(p.claim.Cluster)
+	p.egress = egress.NewRoute()
 	p.monitor = monitor.New(p.State, p.maintenance.Snapshots, log)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
-	p.reloader = reload.New(p.State, reload.Options{Host: p.newHost(log), Resolve: options.resolve, OnReload: p.monitor.Metrics.NoteReload})
+	p.splitter = &split.Splitter{Spec: p.Spec, Admin: p.Cluster, Members: p.maintenance.Members, SyncGateway: p.maintenance.SyncGateway}
+	p.reloader = reload.New(p.State, reload.Options{
+		Host: p.newHost(log), Resolve: options.resolve, Members: p.maintenance.Members, AtStart: spec != wanted,
+		OnReload: func(err error) {
+			p.monitor.Metrics.NoteReload(err)
+			_ = p.maintenance.SyncGateway(ctx) // the status shows a failure
+		},
+	})
 	return p.serve(ctx)
 }
 
@@ -141,7 +155,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
 		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress,
 	}
-	if p.Spec().RunsAPIServer() {
+	if p.Spec().HasKeys() {
 		host.Admin = p.Cluster
 	}
 	return host
@@ -154,7 +168,7 @@ func (p *process) newTracker() *readiness.Tracker {
 		Settings: func() config.Readiness { return p.Spec().Config.Readiness },
 		Addons:   func() addons.Options { return wiring.AddonsOptions(p.Spec()) },
 	}
-	if p.Spec().RunsEtcd() {
+	if p.Spec().OwnsEtcd() {
 		tracker.TakeSnapshot = p.maintenance.TakeFirstReadySnapshot
 	}
 	return tracker

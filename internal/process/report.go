@@ -23,6 +23,9 @@ func (p *process) report(call *http.Request) (control.Report, error) {
 	if problem := p.egress.Problem(); problem != nil && p.Spec().RunsTunnel() {
 		problems = append(problems, "tunnel: "+problem.Error())
 	}
+	if spec := p.Spec(); spec.HasKeys() {
+		problems = append(problems, spec.LeftBehind()...)
+	}
 	return control.Report{
 		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
 		Components: statuses, Leaders: p.monitor.Leaders.Leaders(statuses, began), Problems: problems,

@@ -36,7 +36,10 @@ func (p *process) routes() *http.ServeMux {
 		if err := json.Unmarshal([]byte(call.FormValue("request")), &request); err != nil {
 			return split.Result{}, err
 		}
-		return split.Prepare(call.Context(), p.Spec(), p.Cluster, request)
+		return p.splitter.Prepare(call.Context(), request)
+	})
+	control.Handle(mux, "POST /retire", func(call *http.Request) (split.Retired, error) {
+		return p.splitter.Retire(call.Context(), call.FormValue("unit"))
 	})
 	return mux
 }

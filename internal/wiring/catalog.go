@@ -89,7 +89,7 @@ func AddonsOptions(s *Spec) addons.Options {
 	return addons.Options{
 		Addons: cfg.Addons, Origins: cfg.Origin, Defaults: cfg.ClientArgs("", cfg.Client), StateDir: s.Dir.Run(),
 		Endpoint: s.EndpointURL, ServiceCIDRs: cfg.ServiceCIDRs, PodCIDRs: cfg.PodCIDRs, ClusterDomain: cfg.ClusterDomain,
-		ClusterUnknown: !s.RunsAPIServer() && cfg.Endpoint == "" || !isKnown(s, "serviceCIDRs") || !isKnown(s, "podCIDRs"),
+		ClusterUnknown: !s.HasKeys() && cfg.Endpoint == "" || !isKnown(s, "serviceCIDRs") || !isKnown(s, "podCIDRs"),
 		Tunnel:         addons.TunnelEndpoint(cfg.Tunnel.Endpoint),
 		Kubelets:       kubelets(s),
 	}

@@ -20,8 +20,11 @@ func notices(s *Spec) (notices []string) {
 	if bind.IsLoopback() && !s.Advertised.IsLoopback() {
 		notices = append(notices, fmt.Sprintf("The API server advertises %s and listens on loopback only; set --bind-address for other hosts to reach it", s.Advertised))
 	}
-	for _, setting := range []struct{ field, component string }{{"certificates", apiserver.Name}, {"snapshots", etcd.Name}, {"etcd.peerPort", etcd.Name}} {
-		if origin := cfg.Origin(setting.field); origin != config.OriginDefault && !s.Runs(setting.component) {
+	for _, setting := range []struct {
+		field, component string
+		used             bool
+	}{{"certificates", apiserver.Name, s.HasKeys()}, {"snapshots", etcd.Name, s.OwnsEtcd()}, {"etcd.peerPort", etcd.Name, s.RunsEtcd()}} {
+		if origin := cfg.Origin(setting.field); origin != config.OriginDefault && !setting.used {
 			notices = append(notices, fmt.Sprintf("%s: %s is not used, because %s does not run in this process", origin, setting.field, setting.component))
 		}
 	}

@@ -49,7 +49,7 @@ func (s selection) usesOtherAPIServer() bool {
 }
 
 // selectComponents applies the configuration's components, with and without to the catalog.
-func selectComponents(cfg *config.Config, catalog components.List) (selected selection, notices []string, err error) {
+func selectComponents(cfg *config.Config, catalog components.List, splitAPI bool) (selected selection, notices []string, err error) {
 	known := catalog.Names()
 	for i, name := range known {
 		if slices.Contains(known[:i], name) || name == "api" || len(validation.IsDNS1123Label(name)) > 0 {
@@ -80,21 +80,21 @@ func selectComponents(cfg *config.Config, catalog components.List) (selected sel
 		return selected, nil, errors.Join(errs...)
 	}
 	notices, unused := selected.checkUnusedSettings(cfg, catalog)
-	return selected, notices, errors.Join(selected.checkDependencies(cfg), unused)
+	return selected, notices, errors.Join(selected.checkDependencies(cfg, splitAPI), unused)
 }
 
-func (s selection) checkDependencies(cfg *config.Config) error {
+func (s selection) checkDependencies(cfg *config.Config, splitAPI bool) error {
 	external := len(cfg.Etcd.Servers) > 0
 	switch {
-	case len(s) == 0:
+	case len(s) == 0 && !splitAPI:
 		return errors.New("no component is left to run; name at least one")
 	case cfg.Kubeconfig != "" && (s.runs(apiserver.Name) || s.runs(etcd.Name)):
 		return errors.New("a process with --kubeconfig uses that API server, and runs neither apiserver nor etcd; remove one or the other")
 	case external && s.runs(etcd.Name):
 		return errors.New("a process with --etcd-servers runs no etcd; remove one or the other")
 	case s.runs(apiserver.Name) && !external && !s.runs(etcd.Name):
-		return errors.New("apiserver needs a datastore; start `api`, which includes etcd, or pass --etcd-servers")
-	case !s.usesOtherAPIServer():
+		return errors.New("apiserver needs a datastore; start `api`, which includes etcd, pass --etcd-servers, or run `master split etcd` first")
+	case splitAPI || !s.usesOtherAPIServer():
 		return nil
 	}
 	_, err := clientconfig.LoadKubeconfig(string(cfg.Kubeconfig))

@@ -57,6 +57,11 @@ type Spec struct {
 
 	extensions Extensions
 	selected   selection
+	// etcdUnit names the split unit that runs etcd, and splitAPI is set if one runs the API server.
+	etcdUnit string
+	splitAPI bool
+	// kept is the argument of Keeping.
+	kept string
 }
 
 // Resolve returns what a configuration asks for, or the mistakes that refuse a start.
@@ -64,6 +69,9 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	cfg := *given
 	s := &Spec{Given: given, Config: &cfg, Dir: dir, extensions: extensions}
 	if err := liftSettings(&cfg); err != nil {
+		return nil, err
+	}
+	if err := s.useUnits(); err != nil {
 		return nil, err
 	}
 	implyTunnelAgent(&cfg)
@@ -75,7 +83,7 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 		return nil, errors.Join(cfg.Validate(), err)
 	}
 	var badSelection error
-	s.selected, s.Notices, badSelection = selectComponents(&cfg, choices)
+	s.selected, s.Notices, badSelection = selectComponents(&cfg, choices, s.splitAPI)
 	lifted, badGlobals := liftProcessWide(&cfg, s.selected.hasSection)
 	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), s.selected.checkPorts(&cfg), checkTunnel(s)); err != nil {
 		return nil, err
@@ -124,13 +132,17 @@ func (s *Spec) With(name string) (*Spec, error) {
 	}
 	cfg := *s.Given
 	cfg.With = append(slices.Clone(cfg.With), name)
-	cfg.Without = slices.DeleteFunc(slices.Clone(cfg.Without), func(other string) bool { return other == name })
+	cfg.Without = slices.DeleteFunc(ExpandNames(&cfg, cfg.Without), func(other string) bool { return other == name })
 	return s.WithConfig(&cfg)
 }
 
 // WithConfig returns the spec of the same program and directory for another configuration.
 func (s *Spec) WithConfig(cfg *config.Config) (*Spec, error) {
-	return Resolve(cfg, s.Dir, s.extensions)
+	next, err := Resolve(cfg, s.Dir, s.extensions)
+	if err == nil && s.kept != "" {
+		next = next.Keeping(s.kept)
+	}
+	return next, err
 }
 
 // Runs reports whether the process runs the named component.
@@ -139,15 +151,19 @@ func (s *Spec) Runs(name string) bool { return s.selected.runs(name) }
 // RunsEtcd reports whether the process runs the embedded etcd.
 func (s *Spec) RunsEtcd() bool { return s.Runs(etcd.Name) }
 
-// RunsAPIServer reports whether the process runs the API server, and so has the cluster's keys.
+// RunsAPIServer reports whether the process runs the API server.
 func (s *Spec) RunsAPIServer() bool { return s.Runs(apiserver.Name) }
 
-// UsesOtherAPIServer reports whether the process's components use an API server that
-// runs elsewhere.
-func (s *Spec) UsesOtherAPIServer() bool { return s.selected.usesOtherAPIServer() }
+// HasKeys reports whether the process has the cluster's keys. It has them if the API server
+// runs in it, or in a unit that was split from it.
+func (s *Spec) HasKeys() bool { return s.RunsAPIServer() || s.splitAPI }
+
+// UsesOtherAPIServer reports whether the process's components use an API server whose
+// keys the process lacks.
+func (s *Spec) UsesOtherAPIServer() bool { return !s.splitAPI && s.selected.usesOtherAPIServer() }
 
 // HoldsData reports whether the process stores the cluster's data, or decides its format.
-func (s *Spec) HoldsData() bool { return s.RunsAPIServer() || s.RunsEtcd() }
+func (s *Spec) HoldsData() bool { return s.HasKeys() || s.RunsEtcd() }
 
 // CanCluster reports whether the process can be one of several masters.
 func (s *Spec) CanCluster() bool { return s.RunsAPIServer() && s.RunsEtcd() }
@@ -162,5 +178,9 @@ func (s *Spec) PKI() pki.Store { return pki.Store(s.Dir.PKI()) }
 
 // Issuer issues the components' credentials. It needs the cluster's keys.
 func (s *Spec) Issuer() credentials.Issuer {
-	return credentials.Issuer{Dir: s.Dir, Lifetime: s.Config.Certificates.Lifetime, ServerURL: s.LocalURL, Hosts: s.Hosts, Components: s.Components}
+	issuer := credentials.Issuer{Dir: s.Dir, Lifetime: s.Config.Certificates.Lifetime, ServerURL: s.ServerURL(), Hosts: s.Hosts, Components: s.Components}
+	if s.UsesEtcdUnit() {
+		issuer.Others = []pki.Leaf{membership.ClientLeaf(), membership.PeerLeaf(s.Advertised.String())}
+	}
+	return issuer
 }

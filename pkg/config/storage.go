@@ -30,6 +30,9 @@ type Etcd struct {
 	// otherwise a port derived from the API server's, so that masters can share a
 	// host.
 	PeerPort int `yaml:"peerPort,omitempty"`
+	// ClientPort is where a split API server reaches this master's etcd. It is open only
+	// while there is such a unit. Zero means the port below the peer port.
+	ClientPort int `yaml:"clientPort,omitempty"`
 	// JoinFile is an invitation to join another master's cluster on the first start.
 	JoinFile Path `yaml:"joinFile,omitempty"`
 	// Args are flags of the embedded etcd.
@@ -71,6 +74,10 @@ func (v *validator) maintenance() {
 	free, err := resource.ParseQuantity(c.Etcd.MinFreeSpace)
 	v.check(err == nil && free.Sign() >= 0 && free.Cmp(resource.MustParse("1Ei")) <= 0, "etcd.minFreeSpace",
 		fmt.Sprintf("want a size such as 128Mi or 2Gi, not %q", c.Etcd.MinFreeSpace))
+	if port := c.Etcd.ClientPort; port != 0 {
+		v.check(isPort(port) && port != c.SecurePort && port != c.StatusPort && port != c.Etcd.PeerPort, "etcd.clientPort",
+			fmt.Sprintf("want a port from 1 to 65535 other than securePort, statusPort and etcd.peerPort, not %d", port))
+	}
 	if port := c.Etcd.PeerPort; port != 0 {
 		v.check(isPort(port) && port != c.SecurePort && port != c.StatusPort, "etcd.peerPort",
 			fmt.Sprintf("want a port from 1 to 65535 other than securePort and statusPort, not %d", port))

@@ -14,6 +14,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
 	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
@@ -52,7 +53,10 @@ func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
 		settings := slices.Concat(s.flags(), s.interceptLeasesArg(), s.tunnelArg())
-		return components.Plan{Settings: settings, Files: flags.Files(s.settings().Override(o.Args)), Verify: s.verify, Probe: probe, Run: s.run}, nil
+		return components.Plan{
+			Settings: settings, Files: flags.Files(s.settings().Override(o.Args)), Verify: s.verify, Probe: probe, Run: s.run,
+			Builtin: builtin.Plan{Stock: s.stock},
+		}, nil
 	}}
 }
 

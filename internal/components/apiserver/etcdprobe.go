@@ -3,16 +3,15 @@ package apiserver
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/status"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
+
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
 )
 
 // etcdProbe checks etcd over a separate connection, to distinguish failures of etcd from
@@ -23,23 +22,8 @@ type etcdProbe struct {
 }
 
 func newEtcdProbe(storage storagebackend.Config) (*etcdProbe, error) {
-	cfg := clientv3.Config{
-		Endpoints: storage.Transport.ServerList,
-		Logger:    zap.NewNop(),
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
-			// gRPC's own backoff would notice etcd's return up to two minutes late.
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, MaxDelay: time.Second},
-			MinConnectTimeout: 5 * time.Second,
-		})},
-	}
-	files := transport.TLSInfo{CertFile: storage.Transport.CertFile, KeyFile: storage.Transport.KeyFile, TrustedCAFile: storage.Transport.TrustedCAFile}
-	if !files.Empty() || files.TrustedCAFile != "" {
-		var err error
-		if cfg.TLS, err = files.ClientConfig(); err != nil {
-			return nil, fmt.Errorf("etcd's TLS files: %w", err)
-		}
-	}
-	client, err := clientv3.New(cfg)
+	files := storage.Transport
+	client, err := datastore.DialExternal(datadir.EtcdClient{Servers: files.ServerList, CAFile: files.TrustedCAFile, CertFile: files.CertFile, KeyFile: files.KeyFile})
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package builtin
 import (
 	"github.com/master/master/internal/files/bundle"
 	"github.com/master/master/internal/kube/clientconfig"
+	"github.com/master/master/internal/pki"
 	"github.com/master/master/pkg/config"
 )
 
@@ -23,6 +24,10 @@ type StockRequest struct {
 	// ClientCertFile will hold the program's client certificate and key.
 	ClientCertFile string
 	GPUExtender    GPUExtender
+	// Issue returns the file that will hold a new certificate like leaf, with its key.
+	Issue func(leaf pki.Leaf) (path string)
+	// Replaced names the flags that the caller sets itself.
+	Replaced []string
 }
 
 // GPUExtender says how a stock scheduler reaches the master's GPU extender.

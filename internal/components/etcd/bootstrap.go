@@ -31,6 +31,10 @@ func (s *server) beginBootstrap() error {
 		return err
 	}
 	switch {
+	case metadata.EtcdUnit != "":
+		return membership.ErrMoved
+	case metadata.Membership.Removed && metadata.Membership.Unit:
+		return membership.ErrUnitRemoved
 	case metadata.Membership.Removed:
 		return membership.ErrRemoved
 	case metadata.HasDatastore:

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/storage/datastore"
 	"github.com/master/master/internal/storage/membership"
 	"github.com/master/master/internal/upstream/flags"
@@ -35,10 +36,12 @@ var reserved = []struct {
 }
 
 // flags returns etcd's final flags.
-func (s *server) flags() config.Args {
+func (s *server) flags() config.Args { return s.flagsOf(s.membership().Clustered) }
+
+func (s *server) flagsOf(clustered bool) config.Args {
 	// A single member has nobody to wait for before it elects itself.
 	heartbeat, election := "20", "100"
-	if s.membership().Clustered {
+	if clustered {
 		heartbeat, election = "100", "1000"
 	}
 	return flags.Defaults(
@@ -49,6 +52,15 @@ func (s *server) flags() config.Args {
 		// This lets the API server's watch cache serve consistent reads promptly.
 		"watch-progress-notify-interval", "5s",
 	).Override(s.Args)
+}
+
+// stock describes an etcd with this one's settings. The caller adds its name, its
+// directory and its addresses.
+func (s *server) stock(builtin.StockRequest) (builtin.Stock, error) {
+	return builtin.Stock{Program: "etcd", Flags: s.flagsOf(true), Lost: []string{
+		"defragmentation, the clearing of a full database's alarm, and the refusal of writes before the disk is full",
+		"the checks that stop writes when etcd's files are lost",
+	}}, nil
 }
 
 // verify reports the mistakes in the flags.

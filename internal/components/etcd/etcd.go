@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
@@ -52,7 +53,7 @@ func New(o Options) components.Component {
 			if s.membership().Clustered {
 				settings = append(settings, o.Origins.Arg("initial-advertise-peer-urls", o.Peer.URL(), "etcd.peerPort"))
 			}
-			return components.Plan{Settings: settings, Verify: s.verify, Run: s.run}, nil
+			return components.Plan{Settings: settings, Verify: s.verify, Run: s.run, Builtin: builtin.Plan{Stock: s.stock}}, nil
 		},
 	}
 }
@@ -136,7 +137,7 @@ func (s *server) awaitFailure(ctx context.Context, server *embed.Etcd) (err erro
 	// If etcd stops before it is ready, its listeners fail too. Report the stop, which is the cause.
 	select {
 	case <-server.Server.StoppingNotify():
-		return s.stoppedByItself()
+		return s.stoppedByItself(ctx)
 	default:
 		return err
 	}

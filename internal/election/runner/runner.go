@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/kube/clientconfig"
@@ -24,6 +25,9 @@ type Options struct {
 	// Kubeconfig holds the component's credentials, unless its own settings name
 	// others. Empty means the credentials of the pod that master runs in.
 	Kubeconfig string
+	// Server is listed among the settings, so that the component restarts when the address in
+	// Kubeconfig changes.
+	Server config.Args
 }
 
 // New returns a component that runs declared under its Lease.
@@ -44,7 +48,7 @@ func New(declared component.Component, o Options) components.Component {
 			grants = append(grants, additionalGrant(grant, lease))
 		}
 		return components.Plan{
-			Settings: settings.Args, Files: plan.Files, Verify: plan.Verify, Client: settings, Grants: grants, Builtin: plan.Builtin,
+			Settings: slices.Concat(settings.Args, o.Server), Files: plan.Files, Verify: plan.Verify, Client: settings, Grants: grants, Builtin: plan.Builtin,
 			Probe: func(ctx context.Context, _ components.Host) error {
 				return probe(ctx, declared.Name, settings, o.Kubeconfig)
 			},

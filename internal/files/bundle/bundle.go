@@ -12,7 +12,7 @@ import (
 	"slices"
 )
 
-// Files holds contents by file name.
+// Files holds contents by file name, which may be a relative path.
 type Files map[string][]byte
 
 // Names lists the files in order.
@@ -36,7 +36,7 @@ func CheckEmpty(dir string) error {
 // Write creates the files in dir, readable only by their owner because they hold keys.
 // It overwrites nothing, and removes the files that it created if it fails.
 func (f Files) Write(dir string) (err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := makeParents(dir); err != nil {
 		return err
 	}
 	var created []string
@@ -48,7 +48,11 @@ func (f Files) Write(dir string) (err error) {
 		}
 	}()
 	for _, name := range f.Names() {
-		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return err
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
@@ -59,4 +63,20 @@ func (f Files) Write(dir string) (err error) {
 		}
 	}
 	return nil
+}
+
+// makeParents creates the missing directories above path. Whatever the umask, anyone may
+// pass through them, because a unit's own user must.
+func makeParents(path string) error {
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(parent); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeParents(parent); err != nil {
+		return err
+	}
+	if err := os.Mkdir(parent, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(parent, 0o755)
 }

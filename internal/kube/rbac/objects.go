@@ -17,6 +17,8 @@ import (
 // Prefix begins the name of each role and binding of a grant.
 const Prefix = "master:"
 
+const flowSchemaPrefix = "master-leader-election-"
+
 // Object is an API object with its kind set.
 type Object interface {
 	metav1.Object
@@ -67,7 +69,7 @@ func (g Grant) flowSchema() Object {
 	const stockPrecedence = 100
 	return &flowcontrolv1.FlowSchema{
 		TypeMeta:   kind(flowcontrolv1.SchemeGroupVersion, "FlowSchema"),
-		ObjectMeta: metav1.ObjectMeta{Name: "master-leader-election-" + g.Name},
+		ObjectMeta: metav1.ObjectMeta{Name: flowSchemaPrefix + g.Name},
 		Spec: flowcontrolv1.FlowSchemaSpec{
 			PriorityLevelConfiguration: flowcontrolv1.PriorityLevelConfigurationReference{Name: "leader-election"},
 			MatchingPrecedence:         stockPrecedence,

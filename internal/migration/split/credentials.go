@@ -5,17 +5,16 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/rand"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/master/master/internal/migration/units"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/pki/unitcert"
 )
 
 const (
-	statusCertFile = "status.pem"
-	clientCAFile   = "client-ca.crt"
+	clientCAFile = "client-ca.crt"
 	// longLifetime is for certificates that nothing renews.
 	longLifetime = 5 * 365 * 24 * time.Hour
 )
@@ -24,40 +23,62 @@ func (u *unit) kubeconfigFile() string { return u.Component + ".kubeconfig" }
 
 func (u *unit) clientCertFile() string { return u.Component + "-client.pem" }
 
-func (u *unit) issueCredentials() error {
-	store, user := u.spec.PKI(), u.component.User
-	name := u.service + "-" + rand.String(5)
-	leaf := unitcert.Leaf(name, user, u.spec.Config.Certificates.Lifetime)
+// issue asks for a certificate that nothing renews, and returns the path of the file
+// that will hold it and its key. The leaf's name is put after the unit's.
+func (u *unit) issue(file string, leaf pki.Leaf) (path string) {
+	leaf.Lifetime = longLifetime
+	u.certificates[file] = leaf
+	return u.path(file)
+}
+
+// issueCertificates puts each certificate and its key in one file, so that a renewal can
+// replace both atomically.
+func (u *unit) issueCertificates() error {
+	for file, leaf := range u.certificates {
+		if leaf.Name != u.record.Name {
+			leaf.Name = u.record.Name + "." + leaf.Name
+		}
+		credential, err := u.spec.PKI().Issue(leaf)
+		if err != nil {
+			return err
+		}
+		u.files.Add(file, slices.Concat(credential.Cert, credential.Key))
+	}
+	return nil
+}
+
+// addCA adds the certificate of an authority, without its key.
+func (u *unit) addCA(file string, authority pki.Authority) (path string, err error) {
+	cert, err := os.ReadFile(u.spec.PKI().CACert(authority))
+	return u.files.Add(file, cert), err
+}
+
+// addStatusCredentials adds the files of the unit's status port.
+func (u *unit) addStatusCredentials() error {
+	u.issue(units.StatusCertFile, pki.Leaf{Name: units.StatusLeaf, Authority: pki.ServingCA, User: u.record.Service, Hosts: []string{credentials.StatusName}})
+	_, err := u.addCA(clientCAFile, pki.ClientCA)
+	return err
+}
+
+// addCredentials adds what a component with a Lease needs to call the API server.
+func (u *unit) addCredentials() error {
+	user, pair := u.component.User, u.clientCertFile()
 	if u.Stock {
-		leaf = pki.Leaf{Name: name, Authority: pki.ClientCA, User: user, Lifetime: longLifetime}
+		u.issue(pair, pki.Leaf{Name: u.record.Name, Authority: pki.ClientCA, User: user})
+	} else {
+		u.certificates[pair] = unitcert.Leaf(u.record.Name, user, u.spec.Config.Certificates.Lifetime)
 	}
-	client, err := store.Issue(leaf)
+	servingCA, err := os.ReadFile(u.spec.PKI().CACert(pki.ServingCA))
 	if err != nil {
 		return err
 	}
-	serving, err := store.Issue(pki.Leaf{
-		Name: name + ".status", Authority: pki.ServingCA, User: u.service, Hosts: []string{credentials.StatusName}, Lifetime: longLifetime,
-	})
-	if err != nil {
-		return err
-	}
-	servingCA, err := os.ReadFile(store.CACert(pki.ServingCA))
-	if err != nil {
-		return err
-	}
-	clientCA, err := os.ReadFile(store.CACert(pki.ClientCA))
-	if err != nil {
-		return err
-	}
-	// The certificate and key share one file, so that a renewal replaces both
-	// atomically. The kubeconfig names it by a relative path.
-	pair := u.clientCertFile()
+	u.record.APIServerURL = u.spec.EndpointURL
 	kubeconfig, err := pki.Kubeconfig(user,
 		&clientcmdapi.Cluster{Server: u.spec.EndpointURL, CertificateAuthorityData: servingCA},
 		&clientcmdapi.AuthInfo{ClientCertificate: pair, ClientKey: pair})
+	if err != nil {
+		return err
+	}
 	u.files.Add(u.kubeconfigFile(), kubeconfig)
-	u.files.Add(pair, slices.Concat(client.Cert, client.Key))
-	u.files.Add(statusCertFile, slices.Concat(serving.Cert, serving.Key))
-	u.files.Add(clientCAFile, clientCA)
-	return err
+	return u.addStatusCredentials()
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -20,9 +19,11 @@ import (
 
 // grant applies the unit's rights, and records them in rbac.yaml.
 func (u *unit) grant(ctx context.Context, admin *rest.Config) error {
-	grants := slices.Insert(slices.Clone(u.plan.Grants), 1, u.processGrant())
+	if len(u.grants) == 0 {
+		return nil
+	}
 	var documents [][]byte
-	for _, grant := range grants {
+	for _, grant := range u.grants {
 		if err := grant.Apply(ctx, admin); err != nil {
 			return fmt.Errorf("%w; a unit cannot work without these objects, so allow that write and run `master split` again", err)
 		}

@@ -1,10 +1,7 @@
 package split
 
 import (
-	"os"
-	"os/user"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/master/master/internal/files/systemd"
@@ -33,25 +30,27 @@ var hardening = []string{
 	"UMask=0077",
 }
 
-// addService runs the command as the user who owns its files.
+// addService adds the unit file.
 func (u *unit) addService(command []string, settings ...string) error {
-	owner := strconv.Itoa(os.Geteuid())
-	if account, err := user.Current(); err == nil && account.Username != "" {
-		owner = account.Username
-	}
 	writable, err := systemd.PathSetting("ReadWritePaths", u.Dir)
 	if err != nil {
 		return err
 	}
-	settings = append(settings, "User="+owner, writable)
-	// The same user could otherwise read the master's keys.
+	settings = slices.Concat(u.userSettings(), settings, []string{writable}, hardening)
+	if !u.component.HasLease() {
+		settings = append(settings, "LimitNOFILE=1048576")
+	}
+	if u.Port != 0 && u.Port < 1024 {
+		settings = append(settings, "CapabilityBoundingSet=CAP_NET_BIND_SERVICE", "AmbientCapabilities=CAP_NET_BIND_SERVICE")
+	}
+	// A unit that runs as the master's user could otherwise read the master's keys.
 	masterDir := string(u.spec.Dir)
 	if hidden, err := systemd.PathSetting("InaccessiblePaths", "-"+masterDir); err == nil && !strings.HasPrefix(u.Dir, masterDir+"/") {
 		settings = append(settings, hidden)
-	} else {
+	} else if u.User == currentUser() {
 		u.notes = append(u.notes, "the unit can read the master's keys, because the master's data directory contains the unit's directory, or has a path that systemd cannot accept. Move one of the directories, and split again.")
 	}
-	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, Service: slices.Concat(settings, hardening)}.Render()
-	u.files.Add(u.service+".service", text)
+	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, Service: settings}.Render()
+	u.files.Add(u.record.Service+".service", text)
 	return err
 }

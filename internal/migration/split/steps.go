@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	etcdversion "go.etcd.io/etcd/api/v3/version"
+
+	"github.com/master/master/internal/components/apiserver"
+	"github.com/master/master/internal/components/etcd"
 	"github.com/master/master/internal/files/shell"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/internal/wiring"
@@ -13,37 +17,64 @@ import (
 
 // steps tells the operator the rest of the procedure.
 func (u *unit) steps() string {
-	var out strings.Builder
-	number := 0
-	step := func(text string, commands ...string) {
-		number++
-		fmt.Fprintf(&out, "\n%d. %s\n", number, text)
-		for _, command := range commands {
-			fmt.Fprintf(&out, "     %s\n", command)
-		}
+	var p procedure
+	fmt.Fprintf(&p, "Wrote the unit %s: %s in %s.", u.record.Name, strings.Join(u.files.Files.Names(), ", "), shell.Join(u.Dir))
+	if len(u.grants) > 0 {
+		p.WriteString(" The rights in rbac.yaml are granted already.")
 	}
-	program, scrape := "master", []string{"master", "scrape-config", "--target", u.statusAddress()}
-	if u.Stock {
-		program, scrape = "the stock program, "+version.Kubernetes()+",", []string{"master", "scrape-config", "--stock", u.Component + "=" + u.statusAddress()}
+	p.WriteString("\n")
+	p.step(fmt.Sprintf("The unit's host needs that directory at the same path, and %s at %s.", u.programVersion(), shell.Join(u.Program)))
+	u.addMove(&p)
+	switch {
+	case !u.Stock:
+		p.step("Scrape the unit, with its own address if it is on another host:", shell.Join("master", "scrape-config", "--target", u.statusAddress()))
+	case u.component.HasLease():
+		p.step("Scrape the unit, with its own address if it is on another host:", shell.Join("master", "scrape-config", "--stock", u.Component+"="+u.statusAddress()))
+	default:
+		p.step("Scrape the unit at " + u.record.URL + "/metrics, as you would any stock " + u.Component + ".")
 	}
+	p.list("With the stock program you lose:", u.lost)
+	p.warn(u.warnings())
+	return p.String()
+}
 
-	fmt.Fprintf(&out, "Wrote %s in %s. The rights in rbac.yaml are granted already.\n", strings.Join(u.files.Files.Names(), ", "), shell.Join(u.Dir))
-	step(fmt.Sprintf("The unit's host needs that directory at the same path, and %s at %s.", program, shell.Join(u.Program)))
-	step("Start the unit there. It stands by while another holds the Lease.",
-		shell.Join("sudo", "cp", u.path(u.service+".service"), "/etc/systemd/system/"),
-		shell.Join("sudo", "systemctl", "enable", "--now", u.service))
-	if u.runsHere {
-		step(u.removal(), "sudo systemctl reload master   # or: master reload")
+func (u *unit) programVersion() string {
+	switch {
+	case !u.Stock:
+		return "master"
+	case u.Component == etcd.Name:
+		return "the stock program, v" + etcdversion.Version + ","
+	default:
+		return "the stock program, " + version.Kubernetes() + ","
 	}
-	step("Scrape the unit, with its own address if it is on another host:", shell.Join(scrape...))
+}
 
-	if len(u.lost) > 0 {
-		fmt.Fprintf(&out, "\nWith the stock program you lose:\n  - %s\n", strings.Join(u.lost, "\n  - "))
+// addMove adds the steps that start the unit, and take the component out of the master.
+func (u *unit) addMove(p *procedure) {
+	var until string
+	switch {
+	case u.Component == etcd.Name:
+		until = "It copies the data from " + u.spec.Peer.URL() + ", and has no vote until the master hands over."
+	case u.Component != apiserver.Name:
+		until = "It stands by while another holds the Lease."
+	case u.takesMastersPort():
+		until = "It restarts until the master frees the port, and requests then fail for a few seconds. To avoid that, put a load balancer at the master's endpoint, and split again."
+	default:
+		p.step("Make the endpoint " + u.spec.EndpointURL + " lead to " + u.record.URL + " too.")
+		until = "It serves beside the master's API server."
 	}
-	for _, note := range slices.Concat(u.warnings(), u.notes) {
-		fmt.Fprintf(&out, "\nWarning: %s\n", note)
+	p.step("Start the unit of "+u.Component+". "+until, u.startCommands()...)
+	if u.running.Runs(u.Component) {
+		p.step(u.removal(), "sudo systemctl reload master   # or: master reload")
 	}
-	return out.String()
+}
+
+func (u *unit) startCommands() []string {
+	enable := []string{"sudo", "systemctl", "enable", "--now", u.record.Service}
+	if u.Component == apiserver.Name {
+		enable = slices.Insert(enable, 4, "--no-block")
+	}
+	return []string{shell.Join("sudo", "cp", u.path(u.record.Service+".service"), "/etc/systemd/system/"), shell.Join(enable...)}
 }
 
 func (u *unit) removal() string {
@@ -64,7 +95,7 @@ func (u *unit) warnings() []string {
 	byFlag := func(field string) bool { return cfg.Origin(field) == config.OriginCommandLine }
 	restart := "Restart it once with " + shell.Join("--without", u.Component) + ", or with its settings in a file."
 	switch {
-	case !u.runsHere:
+	case !u.running.Runs(u.Component) || u.All && u.Stock && u.Component != etcd.Name:
 	case u.configuredByFlag():
 		warnings = append(warnings, "the master's command line configures "+u.Component+", so a reload cannot remove that component. Move those flags to a file for --config, and restart the master once.")
 	case cfg.File() == "":
@@ -72,10 +103,10 @@ func (u *unit) warnings() []string {
 	case byFlag("components") || byFlag("with") && slices.Contains(cfg.With, u.Component):
 		warnings = append(warnings, "the master's command line names "+u.Component+", which overrides its configuration file. "+restart)
 	}
-	if wiring.IsLoopbackURL(u.spec.EndpointURL) {
+	if u.component.HasLease() && wiring.IsLoopbackURL(u.spec.EndpointURL) {
 		warnings = append(warnings, "the cluster's address, "+u.spec.EndpointURL+", works on this host only. For another, start the master with --bind-address or --endpoint, and split again.")
 	}
-	return warnings
+	return append(warnings, u.notes...)
 }
 
 func (u *unit) configuredByFlag() bool {

@@ -56,6 +56,8 @@ type Issuer struct {
 	Hosts []string
 	// Components declare their own users and certificates.
 	Components components.List
+	// Others are certificates that no component declares.
+	Others []pki.Leaf
 }
 
 func (i Issuer) store() pki.Store { return pki.Store(i.Dir.PKI()) }
@@ -100,7 +102,7 @@ func (i Issuer) leaves() []pki.Leaf {
 	for _, c := range i.Components {
 		leaves = append(leaves, c.Certificates...)
 	}
-	return leaves
+	return append(leaves, i.Others...)
 }
 
 // clients are the leaves that get a kubeconfig for use on this host.

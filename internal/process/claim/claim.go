@@ -52,7 +52,7 @@ func Take(ctx context.Context, o Options) (_ *Claim, err error) {
 		}
 	}()
 	if spec.RunsAPIServer() {
-		if err := checkPort(ctx, cfg.BindAddress, cfg.SecurePort, "--secure-port"); err != nil {
+		if err := CheckSecurePort(ctx, spec); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +112,7 @@ func (o Options) prepareDirectory(ctx context.Context, lock *datadir.Lock) error
 	if err != nil {
 		return err
 	}
-	if spec.RunsAPIServer() && !metadata.HasClusterKeys {
+	if spec.HasKeys() && !metadata.HasClusterKeys {
 		o.Log.Info("First start: creating certificate authorities, keys and kubeconfigs")
 	}
 	return Provision(spec)
@@ -132,7 +132,7 @@ func recordProcess(spec *wiring.Spec, lock *datadir.Lock) (*election.Process, er
 func connect(spec *wiring.Spec) (*rest.Config, error) {
 	kubeconfig := string(spec.Config.Kubeconfig)
 	switch {
-	case spec.RunsAPIServer():
+	case spec.HasKeys():
 		kubeconfig = credentials.SupervisorKubeconfig(spec.Dir)
 	case !spec.UsesOtherAPIServer():
 		return nil, nil

@@ -32,7 +32,7 @@ var IdentityParts = []string{partDatastore, partServiceCIDRs, partPodCIDRs}
 func CheckIdentity(spec *wiring.Spec) error {
 	metadata, err := spec.Dir.ReadMetadata()
 	// A removed member starts only by joining a cluster, and the join compares the settings.
-	if err != nil || !spec.RunsAPIServer() || metadata.Membership.Removed {
+	if err != nil || !spec.HasKeys() || metadata.Membership.Removed {
 		return err
 	}
 	recorded, err := recordedIdentity(spec.Dir, metadata)
@@ -53,7 +53,7 @@ func CheckIdentity(spec *wiring.Spec) error {
 // CheckExternalEtcd fails if an external etcd answers and does not hold the directory's
 // cluster. The API server waits for an etcd that does not answer, and checks it then.
 func CheckExternalEtcd(ctx context.Context, spec *wiring.Spec) error {
-	if !spec.RunsAPIServer() || spec.RunsEtcd() {
+	if !spec.RunsAPIServer() || spec.OwnsEtcd() {
 		return nil
 	}
 	metadata, err := spec.Dir.ReadMetadata()
@@ -74,12 +74,12 @@ func CheckExternalEtcd(ctx context.Context, spec *wiring.Spec) error {
 
 // identityOf returns the identity that a spec asks for.
 func identityOf(spec *wiring.Spec) datadir.Identity {
-	return identityFrom(spec.Config, spec.RunsEtcd(), spec.Runs(controllers.Name))
+	return identityFrom(spec.Config, spec.OwnsEtcd(), spec.Runs(controllers.Name))
 }
 
-func identityFrom(cfg *config.Config, runsEtcd, runsControllers bool) datadir.Identity {
+func identityFrom(cfg *config.Config, ownsEtcd, runsControllers bool) datadir.Identity {
 	identity := datadir.Identity{Datastore: datadir.External, EtcdPrefix: apiserver.DefaultEtcdPrefix, ServiceCIDRs: cfg.ServiceCIDRs}
-	if runsEtcd {
+	if ownsEtcd {
 		identity.Datastore = datadir.Embedded
 	}
 	if prefix, found := cfg.APIServer.Args.Last("etcd-prefix"); found {
@@ -101,7 +101,7 @@ func contradictions(recorded, wanted datadir.Identity) (parts []string, reasons 
 	case recorded.Datastore == datadir.External && wanted.Datastore == datadir.Embedded:
 		add(partDatastore, "its data is in an external etcd, and no etcd.servers is set, so master would start another cluster with the same keys; set etcd.servers again")
 	case recorded.Datastore == datadir.Embedded && wanted.Datastore == datadir.External:
-		add(partDatastore, "its data is in the embedded etcd, which etcd.servers would leave behind; remove etcd.servers")
+		add(partDatastore, "its data is in the embedded etcd, which etcd.servers would leave behind; remove etcd.servers, and see `master split etcd`")
 	case recorded.EtcdPrefix != "" && recorded.EtcdPrefix != wanted.EtcdPrefix:
 		add(partDatastore, "its data is under the etcd-prefix %s, not %s; set that flag of the API server to %[1]s", recorded.EtcdPrefix, wanted.EtcdPrefix)
 	}

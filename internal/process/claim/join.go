@@ -23,7 +23,11 @@ func (o Options) joinIfAsked(ctx context.Context, lock *datadir.Lock) error {
 		return err
 	}
 	file, member := string(spec.Config.Etcd.JoinFile), metadata.Membership
-	if (file != "" || member.Clustered && spec.RunsEtcd()) && !spec.CanCluster() {
+	if member.Unit {
+		return nil // its master manages its membership
+	}
+	// A master that has joined may move its etcd or its API server to a unit, and keep --join.
+	if file != "" && member.Invitation == "" && !spec.CanCluster() || member.Clustered && spec.RunsEtcd() && !spec.HasKeys() {
 		return wiring.Invalid(membership.ErrCannotCluster)
 	}
 	if file != "" {
@@ -31,7 +35,9 @@ func (o Options) joinIfAsked(ctx context.Context, lock *datadir.Lock) error {
 		if err != nil {
 			return wiring.Invalid(err)
 		}
-		if wanted {
+		if wanted && !spec.CanCluster() {
+			return wiring.Invalid(membership.ErrCannotCluster)
+		} else if wanted {
 			return o.join(ctx, lock, invitation)
 		}
 	}

@@ -28,6 +28,16 @@ func Listen(ctx context.Context, address string, port int, setting string) (net.
 	return descriptors.Limit(listener), nil
 }
 
+// CheckSecurePort fails if the API server could not open its port.
+func CheckSecurePort(ctx context.Context, spec *wiring.Spec) error {
+	return checkPort(ctx, spec.Config.BindAddress, spec.Config.SecurePort, "--secure-port")
+}
+
+// ListenForUnits opens the port on which split API servers reach etcd.
+func ListenForUnits(ctx context.Context, spec *wiring.Spec) (net.Listener, error) {
+	return Listen(ctx, spec.Config.BindAddress, spec.GatewayPort(), "etcd.clientPort")
+}
+
 // CheckPeerPort fails if etcd could not open its peer port.
 func CheckPeerPort(ctx context.Context, spec *wiring.Spec) error {
 	return checkPort(ctx, spec.Peer.Listen.Addr().String(), int(spec.Peer.Listen.Port()), "--peer-port")

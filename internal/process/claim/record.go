@@ -79,7 +79,7 @@ func updateIdentity(dir datadir.Dir, change func(*datadir.Identity)) error {
 func provisionIdentity(spec *wiring.Spec) error {
 	wanted := identityOf(spec)
 	return updateIdentity(spec.Dir, func(identity *datadir.Identity) {
-		if !spec.RunsAPIServer() {
+		if !spec.HasKeys() {
 			return
 		}
 		parts, _ := contradictions(*identity, wanted)
@@ -115,6 +115,12 @@ func RecordWorking(spec *wiring.Spec, working Working) error {
 // AllowChange erases some of IdentityParts from the record, so that the next start that
 // works decides them. The caller must hold the directory's lock.
 func AllowChange(dir datadir.Dir, parts []string) error {
+	if slices.Contains(parts, partDatastore) {
+		// From now on a split etcd unit is an external etcd like any other.
+		if err := dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.EtcdUnit = "" }); err != nil {
+			return err
+		}
+	}
 	return updateIdentity(dir, func(identity *datadir.Identity) {
 		if slices.Contains(parts, partDatastore) {
 			identity.Datastore, identity.EtcdPrefix, identity.ClusterUID = "", "", ""

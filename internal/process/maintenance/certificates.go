@@ -16,7 +16,7 @@ const maxRenewalInterval = 10 * time.Second
 // RotateCertificates reissues the process's certificates, and returns their names.
 func (m *Maintenance) RotateCertificates() ([]string, error) {
 	spec := m.state.Spec()
-	if !spec.RunsAPIServer() {
+	if !spec.HasKeys() {
 		return nil, errors.New("this process has no certificate authority; run this where the API server runs")
 	}
 	return spec.Issuer().Rotate()

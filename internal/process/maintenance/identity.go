@@ -53,7 +53,7 @@ func (m *Maintenance) recordWorking(ctx context.Context, client corev1client.Nam
 	// Controllers on standby have not tried the pod ranges, but a member's join has compared them.
 	manager, runsHere := supervisor.Find(statuses, controllers.Name)
 	working := claim.Working{PodCIDRs: !runsHere || manager.State == supervisor.Running || manager.State.Ready() && metadata.Membership.Clustered}
-	if !spec.RunsEtcd() && (metadata.Identity == nil || metadata.Identity.ClusterUID == "") {
+	if !spec.OwnsEtcd() && (metadata.Identity == nil || metadata.Identity.ClusterUID == "") {
 		ctx, cancel := context.WithTimeout(ctx, identityTimeout)
 		defer cancel()
 		namespace, err := client.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})

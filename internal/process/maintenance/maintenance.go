@@ -26,21 +26,28 @@ type Maintenance struct {
 	Snapshots *snapshot.Scheduler
 	Members   *membership.Manager
 
-	state *state.State
+	state           *state.State
+	gatewayRequests chan chan error
 }
 
 // New returns the background work of a process. Run starts it.
 func New(s *state.State) *Maintenance {
-	m := &Maintenance{state: s}
+	m := &Maintenance{state: s, gatewayRequests: make(chan chan error)}
 	m.Snapshots = &snapshot.Scheduler{
-		Dir: s.Spec().Dir, Log: s.Log, Problems: s.Problems, EtcdRunning: m.etcdRunning,
-		Config: func() *config.Config { return s.Spec().Config },
+		Dir: s.Spec().Dir, Log: s.Log, Problems: s.Problems,
+		EtcdRunning: func() bool { return m.etcdRunning() || s.Spec().UsesEtcdUnit() },
+		Config:      func() *config.Config { return s.Spec().Config },
 	}
 	m.Members = &membership.Manager{
 		Dir: s.Spec().Dir, Log: s.Log, LearnerTimeout: learnerTimeout,
 		Local: func() membership.Local {
 			spec := s.Spec()
-			return membership.Local{ServerURL: spec.AdvertisedURL, PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings}
+			local := membership.Local{ServerURL: spec.AdvertisedURL, PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings}
+			recorded, _ := spec.Units().List() // the status reports a damaged record
+			for _, unit := range recorded.Of(etcd.Name) {
+				local.UnitPeerURL = unit.PeerURL
+			}
+			return local
 		},
 		BeforeOpeningPeerPort: func(ctx context.Context) error {
 			if err := claim.CheckPeerPort(ctx, s.Spec()); err != nil {
@@ -63,14 +70,21 @@ func (m *Maintenance) etcdRunning() bool { return m.state.Supervisor.IsRunning(e
 func (m *Maintenance) Run(ctx context.Context) error {
 	var tasks []func(context.Context) error
 	spec := m.state.Spec()
-	if spec.RunsAPIServer() {
+	if spec.HasKeys() {
 		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity, m.publishForNodes)
 	}
 	if spec.UsesOtherAPIServer() {
 		tasks = append(tasks, m.renewUnitCertificate)
 	}
-	if spec.RunsEtcd() {
-		tasks = append(tasks, m.Snapshots.Run, func(ctx context.Context) error {
+	if spec.OwnsEtcd() {
+		tasks = append(tasks, m.Snapshots.Run)
+	}
+	if spec.OwnsEtcd() && spec.HasKeys() {
+		tasks = append(tasks, m.runGateway)
+	}
+	// A split etcd unit's members are managed by its master.
+	if metadata, _ := spec.Dir.ReadMetadata(); spec.OwnsEtcd() && !metadata.Membership.Unit {
+		tasks = append(tasks, func(ctx context.Context) error {
 			return m.Members.Run(ctx, m.etcdRunning, func(err error) { m.state.Problems.Report("members", err) })
 		})
 	}

@@ -23,7 +23,7 @@ const (
 // Cluster returns what a joining node must know.
 func (m *Maintenance) Cluster() (nodes.Cluster, error) {
 	spec := m.state.Spec()
-	if !spec.RunsAPIServer() {
+	if !spec.HasKeys() {
 		return nodes.Cluster{}, errors.New("this process runs no API server; run this where the API server runs")
 	}
 	trusted, err := spec.PKI().NodeTrust()

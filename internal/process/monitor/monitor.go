@@ -48,7 +48,7 @@ func New(s *state.State, snapshots *snapshot.Scheduler, log *logging.Log) *Monit
 		metrics.Leases{Components: m.components, Follower: m.Leaders}, metrics.Certificates(s.Spec().PKI()),
 		metrics.DroppedLines(func() int { return log.Drops().Lines }),
 	}
-	if s.Spec().RunsEtcd() {
+	if s.Spec().OwnsEtcd() {
 		interval := func() time.Duration { return s.Spec().Config.Snapshots.Interval }
 		collectors = append(collectors, metrics.Snapshots{Last: snapshots.Last, Interval: interval})
 	}
@@ -105,7 +105,7 @@ func (m *Monitor) statusServer() *statusport.Server {
 	spec := m.state.Spec()
 	settings := spec.Config.Status
 	var issued credentials.ServerFiles
-	if spec.RunsAPIServer() {
+	if spec.HasKeys() {
 		issued = credentials.StatusFiles(spec.Dir)
 	}
 	return &statusport.Server{

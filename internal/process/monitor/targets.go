@@ -41,7 +41,7 @@ func (l *leaseTargets) list(ctx context.Context) []leaders.Target {
 		case !spec.Runs(c.Name) && isEssential(c):
 			target := l.elsewhere(ctx, spec, c.Name)
 			// A split unit may seldom read other components' Leases, and does not export them.
-			target.OnRequest = !spec.RunsAPIServer()
+			target.OnRequest = !spec.HasKeys()
 			targets = append(targets, target)
 		}
 	}

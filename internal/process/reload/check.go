@@ -27,7 +27,7 @@ func (r *Reloader) check(ctx context.Context) (*wiring.Spec, error) {
 	if changed := needRestart(r.state.Spec(), next); len(changed) > 0 {
 		return nil, fmt.Errorf("a change of %s needs a restart of the process", strings.Join(changed, ", "))
 	}
-	if err := next.ApplyGlobals(); err != nil {
+	if err := errors.Join(next.ApplyGlobals(), checkMoves(ctx, r.state.Spec(), next)); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(claim.CheckIdentity(next), next.Components.Verify(ctx)); err != nil {
@@ -48,8 +48,8 @@ func needRestart(running, next *wiring.Spec) []string {
 		"logging":                a.Logging == b.Logging,
 		"status":                 reflect.DeepEqual(a.Status, b.Status),
 		"supervisor":             a.Supervisor == b.Supervisor,
-		"whether etcd runs":      running.RunsEtcd() == next.RunsEtcd(),
-		"whether apiserver runs": running.RunsAPIServer() == next.RunsAPIServer(),
+		"whether etcd runs":      running.OwnsEtcd() == next.OwnsEtcd(),
+		"whether apiserver runs": running.HasKeys() == next.HasKeys(),
 	} {
 		if !same {
 			changed = append(changed, setting)

@@ -21,6 +21,7 @@ import (
 	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/state"
+	"github.com/master/master/internal/storage/membership"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/upstream/exits"
@@ -63,6 +64,11 @@ type Options struct {
 	Host components.Host
 	// Resolve reads the configuration again.
 	Resolve func() (*wiring.Spec, error)
+	// Members is paused while a reload moves etcd.
+	Members *membership.Manager
+	// AtStart asks for a reload as soon as the components have started, because the
+	// configuration wants etcd elsewhere.
+	AtStart bool
 	// OnReload is told whether each reload succeeded.
 	OnReload func(error)
 }
@@ -73,6 +79,8 @@ type Reloader struct {
 	options  Options
 	inputs   *inputs
 	requests chan chan<- Result
+	// resume is set while Members is paused.
+	resume func()
 }
 
 // New returns a reloader that has not started anything.
@@ -84,6 +92,9 @@ func New(s *state.State, options Options) *Reloader {
 
 // Start starts the components of the process's first configuration.
 func (r *Reloader) Start() error {
+	if r.options.AtStart {
+		r.pauseMembers() // it would take an interrupted move for one to undo
+	}
 	_, err := r.state.Supervisor.Apply(r.state.Spec().Components.Supervised(r.options.Host))
 	return err
 }
@@ -112,11 +123,13 @@ func (r *Reloader) Reload(ctx context.Context) (Result, error) {
 func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) error {
 	for number := 1; ; number++ {
 		var answer chan<- Result = make(chan Result, 1)
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-signals:
-		case answer = <-r.requests:
+		if number > 1 || !r.options.AtStart {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-signals:
+			case answer = <-r.requests:
+			}
 		}
 		if result := r.reload(ctx); ctx.Err() == nil {
 			r.report(number, result)
@@ -126,18 +139,33 @@ func (r *Reloader) Run(ctx context.Context, signals <-chan os.Signal) error {
 	}
 }
 
+func refused(err error) Result { return Result{Outcome: Refused, Error: abridge.Text(err.Error())} }
+
 func (r *Reloader) reload(ctx context.Context) Result {
+	defer r.resumeMembers()
 	// Resolve runs an embedding program's code, which may panic or never return.
 	next, err := exits.Call(ctx, "", checkTimeout, r.check)
 	if err != nil {
-		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
+		return refused(err)
 	}
+	switch running := r.state.Spec(); {
+	case movesEtcd(running, next):
+		return r.moveEtcd(ctx, next)
+	case running.UsesAPIServerUnit() != next.UsesAPIServerUnit():
+		return r.moveAPIServer(ctx, next)
+	default:
+		return r.transact(ctx, next)
+	}
+}
+
+// transact applies a spec that has been checked, and undoes that if it does not work.
+func (r *Reloader) transact(ctx context.Context, next *wiring.Spec) Result {
 	previous, before := r.state.Spec(), r.state.Statuses()
 	read := r.inputs.snapshot(previous.Components.Names())
 	if err := claim.Provision(next); err != nil {
 		// Provisioning may have reissued some certificates before it failed.
 		_ = claim.Provision(previous) // the first error is the one to report
-		return Result{Outcome: Refused, Error: abridge.Text(err.Error())}
+		return refused(err)
 	}
 	change := newRollout(next, before, r.options.Host.Process.Owns)
 	started, err := r.apply(ctx, next, change)
@@ -153,12 +181,7 @@ func (r *Reloader) reload(ctx context.Context) Result {
 // apply makes a provisioned spec the process's, and waits until it works as well
 // as the components did before.
 func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, change *rollout) (started []string, err error) {
-	supervised := spec.Components.Supervised(r.options.Host)
-	for i, c := range spec.Components {
-		supervised[i].Revision = c.Revision(ctx)
-	}
-	r.state.SetSpec(spec)
-	changed, err := r.state.Supervisor.Apply(supervised)
+	changed, err := r.set(ctx, spec)
 	if err != nil || len(changed) == 0 {
 		return nil, err
 	}
@@ -166,6 +189,16 @@ func (r *Reloader) apply(ctx context.Context, spec *wiring.Spec, change *rollout
 		started, change.changed[status.Name] = append(started, status.Name), status
 	}
 	return started, r.await(ctx, spec, change)
+}
+
+// set makes a provisioned spec the process's. It waits only for the removed components to stop.
+func (r *Reloader) set(ctx context.Context, spec *wiring.Spec) (changed []supervisor.Status, err error) {
+	supervised := spec.Components.Supervised(r.options.Host)
+	for i, c := range spec.Components {
+		supervised[i].Revision = c.Revision(ctx)
+	}
+	r.state.SetSpec(spec)
+	return r.state.Supervisor.Apply(supervised)
 }
 
 func notReady(statuses []supervisor.Status) (notes []string) {

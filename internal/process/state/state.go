@@ -3,6 +3,8 @@ package state
 
 import (
 	"log/slog"
+	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
@@ -30,6 +32,27 @@ func (s *State) Spec() *wiring.Spec { return s.spec.Load() }
 
 // SetSpec replaces what the process should run.
 func (s *State) SetSpec(spec *wiring.Spec) { s.spec.Store(spec) }
+
+// SetCluster sets Cluster. In a process with the cluster's keys, its clients follow the API
+// server when a reload moves that to a split unit or back.
+func (s *State) SetCluster(cluster *rest.Config) {
+	if s.Cluster = cluster; s.Spec().HasKeys() {
+		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper { return currentServer{s, next} })
+	}
+}
+
+type currentServer struct {
+	state *State
+	next  http.RoundTripper
+}
+
+func (c currentServer) RoundTrip(request *http.Request) (*http.Response, error) {
+	if host := strings.TrimPrefix(c.state.Spec().ServerURL(), "https://"); host != request.URL.Host {
+		request = request.Clone(request.Context())
+		request.URL.Host, request.Host = host, host
+	}
+	return c.next.RoundTrip(request)
+}
 
 // Statuses returns the components' statuses in start order.
 func (s *State) Statuses() []supervisor.Status {

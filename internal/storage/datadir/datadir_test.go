@@ -51,7 +51,7 @@ func TestWhichPredecessorsAreProvablyDead(t *testing.T) {
 func TestUnreadableMetadataIsRefused(t *testing.T) {
 	for content, want := range map[string]string{`{"format": 99}`: "newer master", `{"form`: "damaged", `{}`: "damaged"} {
 		dir := Dir(t.TempDir())
-		if err := os.WriteFile(dir.metadataFile(), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(dir.MetadataFile(), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if _, err := dir.ReadMetadata(); err == nil || !strings.Contains(err.Error(), want) {

@@ -36,6 +36,10 @@ type Metadata struct {
 	// ExternalEtcd is set while the cluster uses an external etcd, which makes any local
 	// etcd data stale.
 	ExternalEtcd bool `json:"externalEtcd,omitempty"`
+	// EtcdClient reaches that etcd, for commands that have no configuration.
+	EtcdClient EtcdClient `json:"etcdClient,omitzero"`
+	// EtcdUnit names the split unit that the embedded etcd has handed its data to.
+	EtcdUnit string `json:"etcdUnit,omitempty"`
 	// Endpoint is the cluster's URL as last configured, for commands that make
 	// files for other hosts.
 	Endpoint string `json:"endpoint,omitempty"`
@@ -61,20 +65,35 @@ type Membership struct {
 	Invitation string `json:"invitation,omitempty"`
 	// InitialCluster is etcd's flag of that name, from the join until the promotion.
 	InitialCluster string `json:"initialCluster,omitempty"`
+	// PromotesItself is set for the same time if the other member is a split unit, which promotes nobody.
+	PromotesItself bool `json:"promotesItself,omitempty"`
 	// Removed is set once this member has been removed from the cluster.
 	Removed bool `json:"removed,omitempty"`
+	// LeavingFor names a split unit while this member is being removed in its favour.
+	LeavingFor string `json:"leavingFor,omitempty"`
+	// Unit is set in the directory of a split etcd unit, whose master manages the members.
+	Unit bool `json:"unit,omitempty"`
+}
+
+// EtcdClient is what a client needs to reach an etcd outside the process.
+type EtcdClient struct {
+	Servers  []string `json:"servers"`
+	CAFile   string   `json:"caFile,omitempty"`
+	CertFile string   `json:"certFile,omitempty"`
+	KeyFile  string   `json:"keyFile,omitempty"`
 }
 
 // updating serialises metadata updates within the process. The directory's lock excludes
 // other processes.
 var updating sync.Mutex
 
-func (d Dir) metadataFile() string { return d.join("master.json") }
+// MetadataFile holds the Metadata.
+func (d Dir) MetadataFile() string { return d.join("master.json") }
 
 // ReadMetadata returns the zero Metadata for a directory that was never used.
 func (d Dir) ReadMetadata() (Metadata, error) {
 	var metadata Metadata
-	data, err := os.ReadFile(d.metadataFile())
+	data, err := os.ReadFile(d.MetadataFile())
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return metadata, nil
@@ -84,7 +103,7 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 		return metadata, err
 	}
 	if err := json.Unmarshal(data, &metadata); err != nil || metadata.Format < 1 {
-		return metadata, fmt.Errorf("%s is damaged; restore it from a backup, or run `master snapshot restore`", d.metadataFile())
+		return metadata, fmt.Errorf("%s is damaged; restore it from a backup, or run `master snapshot restore`", d.MetadataFile())
 	}
 	if metadata.Format > Format {
 		return metadata, fmt.Errorf("%s has data format %d and this master reads up to %d; run the newer master that wrote it", d, metadata.Format, Format)
@@ -98,8 +117,8 @@ func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), "member"
 // CheckRecorded fails if the directory has etcd data but no metadata, because the data's
 // version and membership would be unknown.
 func (d Dir) CheckRecorded() error {
-	if d.HasEtcdData() && !exists(d.metadataFile()) {
-		return fmt.Errorf("%s is missing beside the cluster's data; put it back, or run `master snapshot restore`", d.metadataFile())
+	if d.HasEtcdData() && !exists(d.MetadataFile()) {
+		return fmt.Errorf("%s is missing beside the cluster's data; put it back, or run `master snapshot restore`", d.MetadataFile())
 	}
 	return nil
 }
@@ -119,5 +138,5 @@ func (d Dir) UpdateMetadata(change func(*Metadata)) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(d.metadataFile(), append(data, '\n'))
+	return atomicfile.Write(d.MetadataFile(), append(data, '\n'))
 }

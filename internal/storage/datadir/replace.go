@@ -29,7 +29,7 @@ func (d Dir) derived() []string { return []string{d.AdminKubeconfig(), d.join("k
 
 // state lists the paths that make up the cluster in a directory.
 func (d Dir) state() []string {
-	return []string{d.metadataFile(), d.LastConfig(), d.Etcd(), d.PKI(), d.Restored()}
+	return []string{d.MetadataFile(), d.LastConfig(), d.Etcd(), d.PKI(), d.Restored()}
 }
 
 // Replace replaces the directory's cluster with the one that fill writes to an empty

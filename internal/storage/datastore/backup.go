@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -59,6 +60,23 @@ func streamDatabase(ctx context.Context, dir datadir.Dir, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	return stream(ctx, client, out, "see `master status`, or stop the master and save the snapshot while it is stopped")
+}
+
+// CopyExternal writes a consistent copy of the database of an etcd outside the process.
+func CopyExternal(ctx context.Context, etcd datadir.EtcdClient, out io.Writer) error {
+	client, err := DialExternal(etcd)
+	if err != nil {
+		return err
+	}
+	if err := stream(ctx, client, out, "start it"); err != nil {
+		return fmt.Errorf("copying the etcd at %s: %w; a datastore that only imitates etcd must be backed up with its own tools", strings.Join(etcd.Servers, ", "), err)
+	}
+	return nil
+}
+
+// stream closes the client. remedy is for an etcd that does not answer.
+func stream(ctx context.Context, client *clientv3.Client, out io.Writer, remedy string) error {
 	defer client.Close()
 	read := func(timeout time.Duration, options ...clientv3.OpOption) error {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -67,7 +85,7 @@ func streamDatabase(ctx context.Context, dir datadir.Dir, out io.Writer) error {
 		return err
 	}
 	if err := read(answerTimeout, clientv3.WithSerializable()); err != nil {
-		return fmt.Errorf("etcd does not answer (%w); see `master status`, or stop the master and save the snapshot while it is stopped", err)
+		return fmt.Errorf("etcd does not answer (%w); %s", err, remedy)
 	}
 	// A linearizable read brings a follower up to date. It fails without a quorum, and then
 	// the local data is the best available.

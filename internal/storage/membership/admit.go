@@ -31,6 +31,9 @@ func (d differences) Error() string { return string(d) }
 
 // Invite returns an invitation that one master can use, once.
 func (m *Manager) Invite(validity time.Duration) (Invitation, error) {
+	if m.Local().UnitPeerURL != "" {
+		return Invitation{}, errors.New("this master has a split etcd unit, so no other master can join; fold that unit back, and run `master retire`")
+	}
 	ca, err := os.ReadFile(pki.Store(m.Dir.PKI()).CACert(pki.EtcdCA))
 	if err != nil {
 		return Invitation{}, err

@@ -23,6 +23,8 @@ type Local struct {
 	// ServerURL is the URL of this master's API server.
 	ServerURL string
 	PeerURL   string
+	// UnitPeerURL is that of its split etcd unit, if it has one.
+	UnitPeerURL string
 	// Settings returns the settings on which masters must agree.
 	Settings func() map[string]string
 }
@@ -62,6 +64,8 @@ func (m *Manager) Run(ctx context.Context, etcdRunning func() bool, report func(
 	err = wait.PollUntilContextCancel(ctx, reconcileInterval, false, func(ctx context.Context) (bool, error) {
 		if metadata, _ := m.Dir.ReadMetadata(); metadata.Membership.Removed {
 			return false, ErrRemoved
+		} else if metadata.EtcdUnit != "" {
+			report(nil)
 		}
 		if etcdRunning() {
 			if err := m.Reconcile(ctx, cluster); ctx.Err() == nil {
@@ -95,6 +99,9 @@ func (m *Manager) Reconcile(ctx context.Context, cluster *Cluster) error {
 		return m.becomeSingle(ctx, cluster)
 	}
 	if err := m.recordPeers(members); err != nil {
+		return err
+	}
+	if members, err = m.reconcileUnit(ctx, cluster, members); err != nil {
 		return err
 	}
 	if !members.haveQuorum() {
@@ -131,7 +138,7 @@ func (m *Manager) becomeSingle(ctx context.Context, cluster *Cluster) error {
 
 func (m *Manager) setClustered(ctx context.Context, clustered bool) error {
 	err := m.Dir.UpdateMetadata(func(metadata *datadir.Metadata) {
-		metadata.Membership.Clustered, metadata.Membership.Peers = clustered, nil
+		metadata.Membership.Clustered, metadata.Membership.Peers, metadata.Membership.LeavingFor = clustered, nil, ""
 	})
 	if err != nil {
 		return err

@@ -2,9 +2,11 @@ package snapshot
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -25,16 +27,8 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 	if err != nil {
 		return Manifest{}, err
 	}
-	size, err := datastore.Size(dir)
-	if err != nil && datastore.Serving(ctx, dir) {
-		err = nil // a running etcd can still read a database that has been deleted
-	}
-	if errors.Is(err, fs.ErrNotExist) && metadata.HasDatastore && !metadata.ExternalEtcd {
-		return Manifest{}, fmt.Errorf("the datastore in %s is missing, and no running etcd has it open; put it back, or run `master snapshot restore`", dir.Etcd())
-	}
-	if errors.Is(err, fs.ErrNotExist) || metadata.ExternalEtcd {
-		return Manifest{}, fmt.Errorf("%s holds no datastore that is in use; name a master's directory with --data-dir, or back up an external etcd with its own tools", dir)
-	} else if err != nil {
+	size, copyTo, err := locate(ctx, dir, metadata)
+	if err != nil {
 		return Manifest{}, err
 	}
 	// The save needs room for both a copy of the database and the archive.
@@ -43,7 +37,7 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 	}
 	manifest := Manifest{
 		Format: format, Created: time.Now().UTC(), Reason: reason, KubernetesVersion: metadata.KubernetesVersion,
-		Cluster: clusterOf(dir), Member: metadata.EtcdMember, Endpoint: metadata.Endpoint, Origin: metadata.ID, Identity: metadata.Identity,
+		Cluster: clusterOf(dir), Member: cmp.Or(metadata.EtcdMember, "master"), Endpoint: metadata.Endpoint, Origin: metadata.ID, Identity: metadata.Identity,
 	}
 	small, err := gather(dir, metadata, &manifest)
 	if err != nil {
@@ -59,13 +53,31 @@ func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, rese
 		return Manifest{}, err
 	}
 	defer discard(database)
-	if err := datastore.Copy(ctx, dir, database); err != nil {
+	if err := copyTo(database); err != nil {
 		return Manifest{}, err
 	}
 	if manifest.Revision, err = datastore.Check(database.Name()); err != nil {
 		return Manifest{}, fmt.Errorf("the datastore fails its check: %w", err)
 	}
 	return manifest, publish(ctx, path, manifest, database, small)
+}
+
+// locate finds the directory's datastore. The size is zero if it is not known.
+func locate(ctx context.Context, dir datadir.Dir, metadata datadir.Metadata) (size datadir.Bytes, copyTo func(io.Writer) error, err error) {
+	if metadata.ExternalEtcd && len(metadata.EtcdClient.Servers) > 0 {
+		return 0, func(out io.Writer) error { return datastore.CopyExternal(ctx, metadata.EtcdClient, out) }, nil
+	}
+	size, err = datastore.Size(dir)
+	if err != nil && datastore.Serving(ctx, dir) {
+		err = nil // a running etcd can still read a database that has been deleted
+	}
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && metadata.HasDatastore && !metadata.ExternalEtcd:
+		err = fmt.Errorf("the datastore in %s is missing, and no running etcd has it open; put it back, or run `master snapshot restore`", dir.Etcd())
+	case missing || metadata.ExternalEtcd:
+		err = fmt.Errorf("%s holds no datastore that is in use; name a master's directory with --data-dir, or back up an external etcd with its own tools", dir)
+	}
+	return size, func(out io.Writer) error { return datastore.Copy(ctx, dir, out) }, err
 }
 
 func checkDestination(ctx context.Context, path string, needed datadir.Bytes) error {
