@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -154,6 +155,16 @@ controllers:
 
 		step(3)
 		m.AwaitState(c.component, supervisor.Running)
+
+		harness.Contains(t, m.CLI("kubectl", "get", "clusterrolebindings"), "master:"+c.component+".unit")
+		step(4)
+	}
+	if left := m.CLI("kubectl", "get", "clusterrolebindings,clusterroles,roles,rolebindings", "-A"); strings.Contains(left, ".unit") {
+		t.Errorf("the retired units have rights left:\n%s", left)
+	}
+	records, _ := filepath.Glob(filepath.Join(m.Dir, "pki", "issued", "*"))
+	if keys, _ := filepath.Glob(m.Path("etc/master/*/*")); len(records)+len(keys) > 0 {
+		t.Errorf("the retired units have left %v and %v", records, keys)
 	}
 	harness.Must(t, load.Finish())
 	m.RequireNoDuels()
@@ -170,7 +181,8 @@ func TestSplitUnit(t *testing.T) {
 	harness.Contains(t, m.CLI("split", "scheduler", "--output", awkward, "--status-port", fmt.Sprint(harness.Port(t))),
 		"command line names scheduler", "this host only")
 	for _, c := range []struct{ args, want string }{
-		{"apiserver", "has no Lease"}, {"schedular", `did you mean "scheduler"`}, {"simulated-nodes --stock", "no stock program"},
+		{"apiserver --port 1234", "set endpoint"}, {"scheduler --port 1234", "for etcd and apiserver"},
+		 {"schedular", `did you mean "scheduler"`}, {"simulated-nodes --stock", "no stock program"},
 	} {
 		result := m.Try(append([]string{"split", "--output", m.Path("refused")}, strings.Fields(c.args)...)...)
 		if _, err := os.Stat(m.Path("refused")); result.Code != 2 || !strings.Contains(result.Stderr, c.want) || err == nil {
@@ -211,4 +223,20 @@ func TestSplitUnit(t *testing.T) {
 		row := m.CLI("kubectl", "get", "csr", "other")
 		return harness.Unless(strings.Contains(row, "Denied"), "%s", row)
 	})
+
+	// Without its record, the unit is like one that the first release has split.
+	unit.Stop()
+	records, _ := filepath.Glob(filepath.Join(m.Dir, "pki", "issued", "*.unit.json"))
+	harness.Must(t, errors.Join(os.Remove(records[0]), os.Remove(filepath.Join(awkward, "unit.json"))))
+	m.Stop()
+	m.SecurePort = harness.Port(t)
+	m.StartReady("api")
+	m.AwaitProblem("was left behind")
+	harness.WriteFile(t, filepath.Join(awkward, "notes.txt"), "mine")
+	harness.Contains(t, m.Try("retire", "elsewhere").Stderr, "master-scheduler-")
+	harness.Contains(t, m.CLI("retire", awkward), "Retired master-scheduler-", "still holds notes.txt.")
+	m.AwaitNoProblem("was left behind")
+	if listed := m.CLI("certs", "list") + m.CLI("kubectl", "get", "roles", "-n", "kube-system"); strings.Contains(listed, "master-scheduler-") || strings.Contains(listed, "master:scheduler") {
+		t.Errorf("the unit's records or rights are left:\n%s", listed)
+	}
 }

@@ -70,20 +70,36 @@ func WriteFile(t testing.TB, path, content string) string {
 // the port while nothing listens.
 func Port(t testing.TB) int {
 	t.Helper()
+	return Ports(t, 1)
+}
+
+// Ports is Port for consecutive ports. It returns the first.
+func Ports(t testing.TB, count int) int {
+	t.Helper()
 	for range 1000 {
-		port := 20000 + rand.IntN(12000)
-		claim, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
-		if err != nil {
-			continue
+		first, reserved := 20000+rand.IntN(12000), 0
+		for reserved < count && reserve(t, first+reserved) {
+			reserved++
 		}
-		t.Cleanup(func() { claim.Close() })
-		if probe, err := net.Listen("tcp", Loopback(port)); err == nil {
-			probe.Close()
-			return port
+		if reserved == count {
+			return first
 		}
 	}
 	t.Fatal("no free port")
 	return 0
+}
+
+func reserve(t testing.TB, port int) bool {
+	claim, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+	if err != nil {
+		return false
+	}
+	t.Cleanup(func() { claim.Close() })
+	probe, err := net.Listen("tcp", Loopback(port))
+	if err == nil {
+		probe.Close()
+	}
+	return err == nil
 }
 
 // Loopback is the address of a port.

@@ -18,6 +18,15 @@ import (
 type Ledger struct {
 	mu           sync.Mutex
 	acknowledged []string
+	last         time.Time
+	trouble      Trouble
+}
+
+// Trouble is what the writers have noticed.
+type Trouble struct {
+	Failures []error
+	// LongestPause is the longest time between two acknowledged writes.
+	LongestPause time.Duration
 }
 
 // Write creates a ConfigMap that holds size random bytes.
@@ -29,13 +38,33 @@ func (l *Ledger) Write(ctx context.Context, client kubernetes.Interface, size in
 		BinaryData: map[string][]byte{"data": make([]byte, size)},
 	}
 	rand.Read(entry.BinaryData["data"])
-	if _, err := client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(ctx, entry, metav1.CreateOptions{}); err != nil {
-		return err
-	}
+	_, err := client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(ctx, entry, metav1.CreateOptions{})
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.acknowledged = append(l.acknowledged, entry.Name)
+	if err != nil {
+		l.trouble.Failures = append(l.trouble.Failures, err)
+		return err
+	}
+	if !l.last.IsZero() {
+		l.trouble.LongestPause = max(l.trouble.LongestPause, time.Since(l.last))
+	}
+	l.acknowledged, l.last = append(l.acknowledged, entry.Name), time.Now()
 	return nil
+}
+
+// During returns what a running Load notices of a change to the cluster.
+func (l *Ledger) During(t testing.TB, change func()) Trouble {
+	t.Helper()
+	take := func() (trouble Trouble) {
+		l.AwaitMore(t)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		trouble, l.trouble = l.trouble, Trouble{}
+		return trouble
+	}
+	take()
+	change()
+	return take()
 }
 
 // Load keeps writing, through any failure, until stop is called or the test ends.

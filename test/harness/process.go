@@ -107,6 +107,13 @@ func (p *Process) Stop() {
 	}
 }
 
+// Terminate sends SIGTERM, unless the process has ended by itself, and accepts any exit.
+func (p *Process) Terminate() {
+	p.t.Helper()
+	_ = p.command.Process.Signal(syscall.SIGTERM) // it may have exited
+	p.Wait()
+}
+
 // Kill ends the process as `kill -9` does.
 func (p *Process) Kill() {
 	_ = p.command.Process.Kill() // it may have exited

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,4 +61,25 @@ func (m *Master) ApplySecondScheduler() (configFile, token string) {
 		m.Write("mounted/"+name, content)
 	}
 	return m.Path("mounted/master.yaml"), strings.TrimSpace(m.CLI("kubectl", "-n", namespace, "create", "token", "scheduler"))
+}
+
+// SplitService runs `master split` for etcd or the API server, starts the unit, and returns
+// it with its directory. port is where it serves; etcd also takes the next one.
+func (m *Master) SplitService(component string, port int, stock bool) (unit *Process, dir string) {
+	m.t.Helper()
+	dir = filepath.Join(m.t.TempDir(), component)
+	args := []string{"split", component, "--output", dir, "--port", strconv.Itoa(port), "--status-port", strconv.Itoa(Port(m.t))}
+	if stock {
+		args = append(args, "--stock", "--program", Build(m.t, map[string]string{"etcd": StockEtcd, "apiserver": StockAPIServer}[component]))
+	}
+	m.CLI(args...)
+	return LaunchUnit(m.t, dir), dir
+}
+
+// LaunchUnit starts the unit that `master split` has written in dir.
+func LaunchUnit(t testing.TB, dir string) *Process {
+	t.Helper()
+	services, err := filepath.Glob(filepath.Join(dir, "*.service"))
+	Must(t, cmp.Or(err, Unless(len(services) == 1, "%s has the services %v", dir, services)))
+	return Launch(t, UnitCommand(t, services[0]))
 }
