@@ -182,7 +182,7 @@ func TestSplitUnit(t *testing.T) {
 		"command line names scheduler", "this host only")
 	for _, c := range []struct{ args, want string }{
 		{"apiserver --port 1234", "set endpoint"}, {"scheduler --port 1234", "for etcd and apiserver"},
-		 {"schedular", `did you mean "scheduler"`}, {"simulated-nodes --stock", "no stock program"},
+		{"schedular", `did you mean "scheduler"`}, {"simulated-nodes --stock", "no stock program"},
 	} {
 		result := m.Try(append([]string{"split", "--output", m.Path("refused")}, strings.Fields(c.args)...)...)
 		if _, err := os.Stat(m.Path("refused")); result.Code != 2 || !strings.Contains(result.Stderr, c.want) || err == nil {
