@@ -40,12 +40,12 @@ func (s *simulator) syncPod(ctx context.Context, key cache.ObjectName) error {
 		return nil
 	}
 	updated := pod.DeepCopy()
-	switch phase := pod.Annotations[hami.BindPhase]; {
+	switch next, given := nextForCards(pod); {
 	case pod.DeletionTimestamp != nil:
 		markStopped(updated)
-	case phase == hami.PhaseAllocating:
-		return ignoreNotFound(s.serveCards(ctx, pod))
-	case phase == hami.PhaseFailed:
+	case next >= 0:
+		return ignoreNotFound(s.serveCards(ctx, pod, next, given))
+	case pod.Annotations[hami.BindPhase] == hami.PhaseFailed:
 		markUnserved(updated)
 	default:
 		markRunning(updated, s.podIPs.assign(key))
