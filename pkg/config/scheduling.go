@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
@@ -18,6 +20,8 @@ type Scheduler struct {
 	ConfigFile Path `yaml:"configFile,omitempty"`
 	// SharedGPU lets pods ask for parts of a GPU, in HAMi's resource names.
 	SharedGPU bool `yaml:"sharedGPU,omitempty"`
+	// GPURuntimeClass is the RuntimeClass that a pod gets if it shares a GPU and names none.
+	GPURuntimeClass string `yaml:"gpuRuntimeClass,omitempty"`
 	// Args are flags of kube-scheduler.
 	Args Args `yaml:"args,omitempty"`
 }
@@ -72,6 +76,10 @@ func (v *validator) scheduling() {
 	v.check(gpus >= 0 && gpus <= maxSimulatedGPUs, "simulatedNodes.gpus", fmt.Sprintf("want 0 to %d, not %d", maxSimulatedGPUs, gpus))
 	port := v.cfg.GPUExtender.Port
 	v.check(isPort(port), "gpuExtender.port", fmt.Sprintf("want a port from 1 to 65535, not %d", port))
+	if class := v.cfg.Scheduler.GPURuntimeClass; class != "" {
+		v.check(len(validation.IsDNS1123Subdomain(class)) == 0, "scheduler.gpuRuntimeClass", fmt.Sprintf("want the name of a RuntimeClass, such as nvidia, not %q", class))
+		v.check(v.cfg.Scheduler.SharedGPU, "scheduler.gpuRuntimeClass", "has no effect without scheduler.sharedGPU; set that too")
+	}
 
 	rebalancer := v.cfg.Rebalancer
 	v.check(rebalancer.SettleTime >= 0, "rebalancer.settleTime", "cannot be negative")

@@ -151,6 +151,7 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 	plugins, added := c.Plugins, addedPlugins{}
 	if c.SharedGPU {
 		built.gpus = gpu.NewAllocator()
+		built.gpus.RuntimeClass, built.gpus.EventSource = c.GPURuntimeClass, "master-"+Name
 		plugins = profiles.WithSharedGPU(plugins, built.gpus)
 	}
 	defer func() {

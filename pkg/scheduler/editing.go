@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/master/master/internal/scheduling/draft"
+	"github.com/master/master/internal/scheduling/gpu/hami"
 	"github.com/master/master/pkg/scheduler/prebind"
 )
 
@@ -112,7 +113,7 @@ func newDefaultApplier(built framework.Framework, configs []schedulerapi.PluginC
 	// Master sends the Binding itself only in place of the default binder. Any other
 	// binder must still be called, and would not send the annotations.
 	ours := args.AnnotateBinding && built.ListPlugins().Bind.Enabled[0].Name == names.DefaultBinder
-	return &draft.Applier{Client: built.ClientSet(), AnnotatesBinding: func(pod *corev1.Pod) bool {
+	return &draft.Applier{Client: built.ClientSet(), BindingLabelKeys: []string{hami.AssignedNode}, AnnotatesBinding: func(pod *corev1.Pod) bool {
 		return ours && !slices.ContainsFunc(built.Extenders(), func(e fwk.Extender) bool { return e.IsBinder() && e.IsInterested(pod) })
 	}}, nil
 }
@@ -133,8 +134,10 @@ func (e editingFramework) RunPreBindPlugins(ctx context.Context, state fwk.Cycle
 }
 
 func (e editingFramework) RunBindPlugins(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node string) *fwk.Status {
-	if annotations := draft.BindingAnnotations(state); len(annotations) > 0 {
-		return fwk.AsStatus(util.BindPod(ctx, e.ClientSet(), draft.Binding(pod, node, annotations)))
+	if annotations, labels := draft.BindingAnnotations(state), draft.BindingLabels(state); len(annotations)+len(labels) > 0 {
+		binding := draft.Binding(pod, node, annotations)
+		binding.Labels = labels
+		return fwk.AsStatus(util.BindPod(ctx, e.ClientSet(), binding))
 	}
 	return e.Framework.RunBindPlugins(ctx, state, pod, node)
 }

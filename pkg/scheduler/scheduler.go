@@ -39,12 +39,13 @@ type Options struct {
 // New returns the component.
 func New(o Options) component.Component {
 	declared := component.Component{Name: Name, User: user.KubeScheduler, Configure: o.configure}
-	// The stock role cannot patch a pod with the editors' changes, or a node with its GPU lock.
+	// The stock role cannot patch a pod with the editors' changes, or a node with its GPU
+	// lock, and cannot read quotas.
 	if len(o.Plugins) > 0 || o.SharedGPU {
 		declared.Rules = append(declared.Rules, rbac.Rule(corev1.GroupName, "pods", "patch"))
 	}
 	if o.SharedGPU {
-		declared.Rules = append(declared.Rules, rbac.Rule(corev1.GroupName, "nodes", "patch"))
+		declared.Rules = append(declared.Rules, rbac.Rule(corev1.GroupName, "nodes", "patch"), rbac.Rule(corev1.GroupName, "resourcequotas", "list", "watch"))
 	}
 	return declared
 }

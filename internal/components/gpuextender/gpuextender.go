@@ -20,6 +20,7 @@ import (
 	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki/credentials"
+	"github.com/master/master/internal/scheduling/profiles"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
 )
@@ -34,6 +35,8 @@ type Options struct {
 	config.GPUExtender
 	Origins     configfile.Origins
 	BindAddress string
+	// RuntimeClass is scheduler.gpuRuntimeClass.
+	RuntimeClass string
 	// TLS holds the status port's files. The extender reuses them because a split unit
 	// has them too.
 	TLS credentials.ServerFiles
@@ -47,12 +50,15 @@ func New(o Options) component.Component {
 			rbac.Rule(corev1.GroupName, "nodes", "get", "list", "watch", "patch"),
 			rbac.Rule(corev1.GroupName, "pods", "get", "list", "watch"),
 			rbac.Rule(corev1.GroupName, "pods/binding", "create"),
+			rbac.Rule(corev1.GroupName, "resourcequotas", "list", "watch"),
+			rbac.Rule(corev1.GroupName, "events", "create", "patch"),
 		},
 		Configure: func() (component.Plan, error) {
 			if o.TLS.CertFile == "" || o.TLS.ClientCAFile == "" {
 				return component.Plan{}, errors.New("mutual TLS needs status.certFile, status.keyFile and status.clientCAFile; `master split gpu-extender` writes them")
 			}
 			settings := append(o.Origins.ClientArgs("gpuExtender", o.Client), o.Origins.Arg("port", strconv.Itoa(o.Port), "gpuExtender.port"))
+			settings = append(settings, profiles.GPURuntimeClassArg(o.RuntimeClass, o.Origins)...)
 			return component.Plan{Settings: settings, Run: o.run}, nil
 		},
 	}
@@ -92,7 +98,7 @@ func (o Options) run(ctx context.Context, attempt component.Attempt) error {
 		<-stopped
 	}()
 	return attempt.Lead(ctx, func(ctx context.Context, ready func()) error {
-		e := newExtender(ctx, client)
+		e := newExtender(ctx, client, o.RuntimeClass)
 		return e.allocator.Run(ctx, client, func(ctx context.Context) error {
 			routes.active.Store(e)
 			defer routes.active.Store(nil)

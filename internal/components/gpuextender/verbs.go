@@ -15,6 +15,7 @@ import (
 
 	"github.com/master/master/internal/scheduling/draft"
 	"github.com/master/master/internal/scheduling/gpu"
+	"github.com/master/master/internal/scheduling/gpu/hami"
 	"github.com/master/master/internal/scheduling/profiles"
 )
 
@@ -37,8 +38,9 @@ type extender struct {
 	room      chan struct{}
 }
 
-func newExtender(term context.Context, client kubernetes.Interface) *extender {
+func newExtender(term context.Context, client kubernetes.Interface, runtimeClass string) *extender {
 	e := &extender{term: term, client: client, allocator: gpu.NewAllocator(), room: make(chan struct{}, 1)}
+	e.allocator.RuntimeClass, e.allocator.EventSource = runtimeClass, "master-"+Name
 	e.allocator.OnRoom(e.noteRoom)
 	return e
 }
@@ -53,7 +55,7 @@ func (e *extender) filter(_ context.Context, args extenderv1.ExtenderArgs) (exte
 	// Every refusal is unresolvable, because the scheduler picks preemption victims
 	// without knowing which GPUs they hold.
 	fitting, refused, roomCount := []string{}, extenderv1.FailedNodesMap{}, e.roomCount.Load()
-	request, invalid := gpu.ParseRequest(args.Pod)
+	request, invalid := e.allocator.Request(args.Pod)
 	for _, node := range *args.NodeNames {
 		if invalid != nil {
 			refused[node] = invalid.Error()
@@ -73,8 +75,11 @@ func (e *extender) prioritize(_ context.Context, args extenderv1.ExtenderArgs) (
 	if args.Pod == nil || args.NodeNames == nil {
 		return nil, errNoNodeNames
 	}
-	request, err := gpu.ParseRequest(args.Pod)
-	if err != nil || !gpu.Wanted(args.Pod) {
+	if !gpu.Wanted(args.Pod) {
+		return nil, nil
+	}
+	request, err := e.allocator.Request(args.Pod)
+	if err != nil {
 		return nil, err
 	}
 	var priorities extenderv1.HostPriorityList
@@ -105,20 +110,22 @@ func (e *extender) bind(ctx context.Context, args extenderv1.ExtenderBindingArgs
 // allocateAndBind also reserves the cards. The extender protocol has no call
 // between choosing a node and binding to it, and none to undo a reservation.
 func (e *extender) allocateAndBind(call context.Context, pod *corev1.Pod, node string) error {
-	request, err := gpu.ParseRequest(pod)
+	request, err := e.allocator.Request(pod)
 	if err != nil {
 		return err
 	}
-	if err := e.allocator.Reserve(request, pod, node); err != nil {
+	if err := e.allocator.Reserve(request, node); err != nil {
 		return err
 	}
 	waiting, cancel := context.WithTimeout(call, lockTimeout)
 	defer cancel()
 	annotations, err := e.allocator.Lock(waiting, pod, node)
 	if err == nil {
+		binding := draft.Binding(pod, node, annotations)
+		binding.Labels = hami.Labels(node)
 		// The Binding uses the term's context, because cancelling it with the scheduler's
 		// request would leave its outcome unknown.
-		err = util.BindPod(e.term, e.client, draft.Binding(pod, node, annotations))
+		err = util.BindPod(e.term, e.client, binding)
 	}
 	if err != nil {
 		e.allocator.Release(e.term, pod, node)

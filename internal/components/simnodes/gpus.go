@@ -37,7 +37,7 @@ func fitCards(node *corev1.Node, count int) (changed bool) {
 	for i := range cards {
 		cards[i] = hami.Card{
 			ID: fmt.Sprintf("GPU-%s-%d", node.Name, i), Index: i, Slots: cardSlots, MemoryMiB: cardMemoryMiB, Cores: 100,
-			Type: "NVIDIA-Simulated", Mode: "hami-core", Healthy: true,
+			Type: "NVIDIA-Simulated", Mode: hami.ModeCore, Healthy: true,
 		}
 	}
 	registered, _ := json.Marshal(cards) // numbers and strings always encode

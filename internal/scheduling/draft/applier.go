@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,9 @@ type Applier struct {
 	Client kubernetes.Interface
 	// AnnotatesBinding reports whether the pod's binder will send BindingAnnotations.
 	AnnotatesBinding func(*corev1.Pod) bool
+	// BindingLabelKeys are the labels that go with those annotations. Other labels go
+	// in the patch, because an API server may drop a Binding's labels.
+	BindingLabelKeys []string
 }
 
 // Name implements fwk.Plugin.
@@ -43,18 +47,26 @@ func (a *Applier) ApplyEdits(ctx context.Context, state fwk.CycleState, original
 		return fwk.AsStatus(errs.ToAggregate())
 	}
 	if a.AnnotatesBinding(original) {
-		added, rest := bindingAnnotations{}, *draft
-		rest.Annotations = maps.Clone(draft.Annotations)
-		for key, value := range draft.Annotations {
-			if _, had := original.Annotations[key]; !had {
-				added[key] = value
-				delete(rest.Annotations, key)
-			}
-		}
-		state.Write(prebind.DefaultApplier, added)
+		var edits bindingEdits
+		rest := *draft
+		edits.annotations, rest.Annotations = takeAdded(original.Annotations, draft.Annotations, func(string) bool { return true })
+		edits.labels, rest.Labels = takeAdded(original.Labels, draft.Labels, func(key string) bool { return slices.Contains(a.BindingLabelKeys, key) })
+		state.Write(prebind.DefaultApplier, edits)
 		draft = &rest
 	}
 	return fwk.AsStatus(a.patch(ctx, original, draft))
+}
+
+// takeAdded splits after into the wanted entries that before lacks, and the rest.
+func takeAdded(before, after map[string]string, wanted func(key string) bool) (added, rest map[string]string) {
+	added, rest = map[string]string{}, maps.Clone(after)
+	for key, value := range after {
+		if _, had := before[key]; !had && wanted(key) {
+			added[key] = value
+			delete(rest, key)
+		}
+	}
+	return added, rest
 }
 
 func (a *Applier) patch(ctx context.Context, original, draft *corev1.Pod) error {

@@ -8,16 +8,22 @@ import (
 	"github.com/master/master/pkg/scheduler/prebind"
 )
 
-type bindingAnnotations map[string]string
+// bindingEdits are the edits that the applier left for the pod's Binding.
+type bindingEdits struct{ annotations, labels map[string]string }
 
-func (b bindingAnnotations) Clone() fwk.StateData { return b }
+func (b bindingEdits) Clone() fwk.StateData { return b }
+
+func editsFor(state fwk.CycleState) bindingEdits {
+	data, _ := state.Read(prebind.DefaultApplier) // absent means none
+	edits, _ := data.(bindingEdits)
+	return edits
+}
 
 // BindingAnnotations are those that the applier left for the pod's Binding.
-func BindingAnnotations(state fwk.CycleState) map[string]string {
-	data, _ := state.Read(prebind.DefaultApplier) // absent means none
-	annotations, _ := data.(bindingAnnotations)
-	return annotations
-}
+func BindingAnnotations(state fwk.CycleState) map[string]string { return editsFor(state).annotations }
+
+// BindingLabels are those that the applier left for the pod's Binding.
+func BindingLabels(state fwk.CycleState) map[string]string { return editsFor(state).labels }
 
 // Binding binds a pod and annotates it in one write.
 func Binding(pod *corev1.Pod, node string, annotations map[string]string) *corev1.Binding {

@@ -1,11 +1,12 @@
 // Package gpu allocates shares of GPUs to pods, for HAMi's device plugin to
 // serve. The scheduler plugin and the extender both call its Allocator:
 //
-//	Check, Scores → Reserve → Lock → the caller binds → Bound or Release
+//	Request → Check, Scores → Reserve → Lock → the caller binds → Bound or Release
 package gpu
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
@@ -22,11 +26,21 @@ import (
 	"github.com/master/master/pkg/component"
 )
 
-const auditInterval = time.Minute
+const (
+	auditInterval = time.Minute
+	// quotaTimeout is how long the pods that want no GPU wait for the ResourceQuotas to be read.
+	quotaTimeout = 5 * time.Second
+)
 
 // Allocator hands out cards for one term.
 type Allocator struct {
+	// RuntimeClass is scheduler.gpuRuntimeClass.
+	RuntimeClass string
+	// EventSource names the component in the allocator's events. If it is empty, there are none.
+	EventSource string
+
 	*ledger
+	events record.EventRecorder
 	client kubernetes.Interface
 	queues queues
 	onRoom []func()
@@ -51,17 +65,48 @@ func (a *Allocator) announceRoom(appeared bool) {
 // once the term has begun, so that it sees all that the last leader bound.
 func (a *Allocator) Run(ctx context.Context, client kubernetes.Interface, work func(context.Context) error) error {
 	a.client = client
-	pods, nodes := a.watchPods(), a.watchNodes()
+	if a.EventSource != "" {
+		events := record.NewBroadcaster(record.WithContext(ctx))
+		defer events.Shutdown()
+		events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: client.CoreV1().Events(metav1.NamespaceAll)})
+		a.events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: a.EventSource})
+	}
+	pods, nodes, quotas := a.watchPods(), a.watchNodes(), a.watchQuotas()
+	quotasRead := make(chan struct{})
 	return component.Parallel(ctx,
 		func(ctx context.Context) error { pods.RunWithContext(ctx); return nil },
 		func(ctx context.Context) error { nodes.RunWithContext(ctx); return nil },
-		func(ctx context.Context) error { wait.UntilWithContext(ctx, a.audit, auditInterval); return nil },
+		func(ctx context.Context) error { quotas.RunWithContext(ctx); return nil },
+		func(ctx context.Context) error {
+			if cache.WaitFor(ctx, "", quotas.HasSyncedChecker()) {
+				a.markQuotasRead()
+				close(quotasRead)
+				a.announceRoom(true)
+			}
+			wait.UntilWithContext(ctx, a.audit, auditInterval)
+			return nil
+		},
 		func(ctx context.Context) error {
 			if !cache.WaitFor(ctx, "", pods.HasSyncedChecker(), nodes.HasSyncedChecker()) {
 				return nil
 			}
+			select {
+			case <-quotasRead:
+			case <-time.After(quotaTimeout):
+			case <-ctx.Done():
+				return nil
+			}
 			return work(ctx)
 		})
+}
+
+// Request is ParseRequest, and also refuses a pod that lacks a runtime class if one is required.
+func (a *Allocator) Request(pod *corev1.Pod) (*Request, error) {
+	request, err := ParseRequest(pod)
+	if err == nil && a.RuntimeClass != "" && pod.Spec.RuntimeClassName == nil {
+		return nil, fmt.Errorf("a GPU pod needs a runtime class; create it with `runtimeClassName: %s`", a.RuntimeClass)
+	}
+	return request, err
 }
 
 // Lock waits until a pod with a reservation has its node's lock, and returns the
@@ -109,7 +154,7 @@ func (a *Allocator) Release(ctx context.Context, pod *corev1.Pod, node string) {
 // audit frees the claims of pods that came and went while the watch was broken.
 func (a *Allocator) audit(ctx context.Context) {
 	for uid, held := range a.unseen() {
-		if runs, err := a.runsOn(ctx, held.pod, uid, held.node); err == nil && !runs {
+		if runs, err := a.runsOn(ctx, cache.MetaObjectToName(held.pod), uid, held.node); err == nil && !runs {
 			a.announceRoom(a.forget(uid, false))
 		}
 	}

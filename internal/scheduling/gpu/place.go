@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -36,18 +35,18 @@ func (r *Request) place(cards []hami.Card, used usage) (hami.Allocation, *Refusa
 	return nil, &Refusal{"node(s) have no room on their GPUs: " + limits, false}
 }
 
-// placeEitherWay falls back on the other card policy, because a greedy choice for
+// placeEitherWay falls back on the reverse order of cards, because a greedy choice for
 // one container can leave no room for the next.
 func (r *Request) placeEitherWay(cards []hami.Card, used usage) (hami.Allocation, string) {
-	allocation, limits := r.placeInOrder(cards, used, r.cardPolicy == binpack)
+	allocation, limits := r.placeInOrder(cards, used, false)
 	if allocation == nil {
-		allocation, _ = r.placeInOrder(cards, used, r.cardPolicy != binpack)
+		allocation, _ = r.placeInOrder(cards, used, true)
 	}
 	return allocation, limits
 }
 
 // placeInOrder returns an allocation, or else the limits that a container hit.
-func (r *Request) placeInOrder(cards []hami.Card, others usage, fullestFirst bool) (hami.Allocation, string) {
+func (r *Request) placeInOrder(cards []hami.Card, others usage, reversed bool) (hami.Allocation, string) {
 	allocation, used := make(hami.Allocation, len(r.needs)), maps.Clone(others)
 	for i, n := range r.needs {
 		if n.cards == 0 {
@@ -67,12 +66,18 @@ func (r *Request) placeInOrder(cards []hami.Card, others usage, fullestFirst boo
 			return nil, strings.Join(sets.List(limits), " or ")
 		}
 		slices.SortStableFunc(fitting, func(a, b hami.Card) int {
-			if fullestFirst {
+			if reversed {
 				a, b = b, a
 			}
-			return cmp.Compare(used[a.ID].fractionOf(capacity(a)), used[b.ID].fractionOf(capacity(b)))
+			return r.compareCards(a, b, used)
 		})
-		for _, card := range fitting[:n.cards] {
+		chosen := fitting[:n.cards]
+		if r.oneNUMANode {
+			if chosen = firstOnOneNUMANode(fitting, n.cards); chosen == nil {
+				return nil, "too few cards on one NUMA node (" + hami.BindNUMA + ")"
+			}
+		}
+		for _, card := range chosen {
 			allocation[i] = append(allocation[i], hami.Share{CardID: card.ID, MemoryMiB: int32(n.memoryOn(card)), Cores: int32(n.cores)})
 		}
 		if !n.brief {
@@ -84,19 +89,26 @@ func (r *Request) placeInOrder(cards []hami.Card, others usage, fullestFirst boo
 
 // limitHit is empty if the card can take the container.
 func (r *Request) limitHit(n need, card hami.Card, used load) string {
-	free := capacity(card).plus(load{-used.slots, -used.memoryMiB, -used.cores})
+	free := capacity(card).minus(used)
 	switch {
 	case !card.Healthy:
 		return "an unhealthy card"
-	case card.Mode == "mig":
+	case card.Cordoned:
+		return "a cordoned card (" + hami.NodeCordon + ")"
+	case card.Mode == hami.ModeMIG:
 		return "a card in MIG mode"
+	case card.Mode == hami.ModeRemote:
+		return "a card in remote mode"
 	case !r.selects(card):
 		return "a card that the pod's selectors exclude"
 	case free.slots < 1:
 		return "no free slot"
 	case free.memoryMiB < n.memoryOn(card):
 		return "too little memory (" + string(hami.ResourceMemory) + " counts MiB)"
-	case n.cores == 100 && used.slots > 0:
+	case used.slots > 0 && slices.Contains(r.cardPolicies, mutex):
+		return "a card in use where the policy is mutex"
+	// On a card that is registered with scaled cores, 100 are only a part.
+	case n.cores == 100 && card.Cores == 100 && used.slots > 0:
 		return "a card in use where all its cores are wanted"
 	case free.cores < n.cores || free.cores == 0 && used.cores > 0:
 		return "too few cores (" + string(hami.ResourceCores) + ")"
@@ -105,14 +117,17 @@ func (r *Request) limitHit(n need, card hami.Card, used load) string {
 	}
 }
 
-// score is from 0 to 1, and higher for a node that suits the pod's policy.
-func (r *Request) score(cards []hami.Card, used usage) float64 {
-	var taken, whole load
+// firstOnOneNUMANode returns count cards from the NUMA node of the earliest card
+// whose node has that many, or nil.
+func firstOnOneNUMANode(cards []hami.Card, count int64) []hami.Card {
+	byNode := map[int][]hami.Card{}
 	for _, card := range cards {
-		taken, whole = taken.plus(used[card.ID]), whole.plus(capacity(card))
+		byNode[card.NUMA] = append(byNode[card.NUMA], card)
 	}
-	if r.nodePolicy == spread {
-		return 1 - min(1, taken.fractionOf(whole))
+	for _, card := range cards {
+		if group := byNode[card.NUMA]; int64(len(group)) >= count {
+			return group[:count]
+		}
 	}
-	return min(1, taken.fractionOf(whole))
+	return nil
 }

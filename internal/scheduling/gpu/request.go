@@ -1,24 +1,17 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/master/master/internal/scheduling/gpu/hami"
-)
-
-// policy says whether the fuller or the emptier of two places is preferred.
-type policy string
-
-const (
-	binpack policy = "binpack"
-	spread  policy = "spread"
 )
 
 // need is what one container asks of each of its cards.
@@ -39,11 +32,13 @@ func (n need) memoryOn(card hami.Card) int64 {
 
 // Request is what a pod asks for.
 type Request struct {
-	pod types.UID
+	pod *corev1.Pod
 	// needs has an item for each container, init containers first.
-	needs                                  []need
-	useTypes, avoidTypes, useIDs, avoidIDs []string
-	nodePolicy, cardPolicy                 policy
+	needs                                            []need
+	useTypes, avoidTypes, useIDs, avoidIDs, useModes []string
+	// oneNUMANode keeps each container's cards on one NUMA node.
+	oneNUMANode bool
+	policies
 }
 
 // Wanted reports whether a pod asks for any part of a card.
@@ -88,24 +83,24 @@ func needsOf(pod *corev1.Pod) []need {
 	return needs
 }
 
-// ParseRequest returns an error for a request that no card could meet.
+// ParseRequest returns an error for a request that no card could meet, or that the
+// device plugin could not serve.
 func ParseRequest(pod *corev1.Pod) (*Request, error) {
-	list := func(key string) []string {
-		items := strings.Split(pod.Annotations[key], ",")
-		for i := range items {
-			items[i] = strings.TrimSpace(items[i])
-		}
-		return slices.DeleteFunc(items, func(item string) bool { return item == "" })
+	if err := CheckContainers(pod); err != nil {
+		return nil, err
 	}
+	list := func(key string) []string { return hami.List(pod.Annotations[key]) }
 	r := &Request{
-		pod: pod.UID, needs: needsOf(pod), nodePolicy: binpack, cardPolicy: spread,
+		pod: pod, needs: needsOf(pod), useModes: list(hami.UseModes),
 		useTypes: list(hami.UseTypes), avoidTypes: list(hami.AvoidTypes), useIDs: list(hami.UseIDs), avoidIDs: list(hami.AvoidIDs),
 	}
-	for key, setting := range map[string]*policy{hami.NodePolicy: &r.nodePolicy, hami.CardPolicy: &r.cardPolicy} {
-		if value, set := pod.Annotations[key]; set {
-			if *setting = policy(value); *setting != binpack && *setting != spread {
-				return nil, fmt.Errorf("the annotation %s must be binpack or spread, not %q", key, value)
-			}
+	var err error
+	if r.policies, err = policiesOf(pod); err != nil {
+		return nil, err
+	}
+	if value, set := pod.Annotations[hami.BindNUMA]; set {
+		if r.oneNUMANode, err = strconv.ParseBool(value); err != nil {
+			return nil, fmt.Errorf("the annotation %s must be true or false, not %.64q", hami.BindNUMA, value)
 		}
 	}
 	for _, n := range r.needs {
@@ -118,8 +113,31 @@ func ParseRequest(pod *corev1.Pod) (*Request, error) {
 	return r, nil
 }
 
+// OmitsCards reports whether a container asks for part of a card, and not for the card itself.
+func OmitsCards(container corev1.Container) bool {
+	_, set := container.Resources.Limits[hami.ResourceCards]
+	return !set && needOf(container).cards > 0
+}
+
+// CheckContainers returns an error if the device plugin could not hold a GPU pod's
+// containers to their shares.
+func CheckContainers(pod *corev1.Pod) error {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		// The kubelet would not ask for this container's entry, and the next container would get it.
+		if OmitsCards(container) {
+			return fmt.Errorf("container %s asks for part of a GPU without %s, so the kubelet would give it no card; add `%[2]s: 1` to its limits",
+				container.Name, hami.ResourceCards)
+		}
+		if security := container.SecurityContext; security != nil && ptr.Deref(security.Privileged, false) {
+			return fmt.Errorf("container %s is privileged, and so could use every GPU of its node; remove privileged, or the pod's GPU request", container.Name)
+		}
+	}
+	return nil
+}
+
 func (r *Request) selects(card hami.Card) bool {
 	isType := func(part string) bool { return strings.Contains(strings.ToLower(card.Type), strings.ToLower(part)) }
 	return (len(r.useTypes) == 0 || slices.ContainsFunc(r.useTypes, isType)) && !slices.ContainsFunc(r.avoidTypes, isType) &&
-		(len(r.useIDs) == 0 || slices.Contains(r.useIDs, card.ID)) && !slices.Contains(r.avoidIDs, card.ID)
+		(len(r.useIDs) == 0 || slices.Contains(r.useIDs, card.ID)) && !slices.Contains(r.avoidIDs, card.ID) &&
+		(len(r.useModes) == 0 || slices.Contains(r.useModes, cmp.Or(card.Mode, hami.ModeCore)))
 }

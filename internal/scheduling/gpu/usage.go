@@ -9,6 +9,10 @@ func (l load) plus(other load) load {
 	return load{l.slots + other.slots, l.memoryMiB + other.memoryMiB, l.cores + other.cores}
 }
 
+func (l load) minus(other load) load {
+	return load{l.slots - other.slots, l.memoryMiB - other.memoryMiB, l.cores - other.cores}
+}
+
 func (l load) within(limit load) bool {
 	return l.slots <= limit.slots && l.memoryMiB <= limit.memoryMiB && l.cores <= limit.cores
 }
@@ -36,6 +40,13 @@ func (u usage) add(other usage) {
 	for id, l := range other {
 		u[id] = u[id].plus(l)
 	}
+}
+
+func (u usage) total() (sum load) {
+	for _, l := range u {
+		sum = sum.plus(l)
+	}
+	return sum
 }
 
 // usageOf returns a pod's peak usage: that of its long-running containers, or of

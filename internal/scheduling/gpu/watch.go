@@ -5,8 +5,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
-
-	"github.com/master/master/internal/scheduling/gpu/hami"
 )
 
 // holding selects the pods that can hold cards. A terminating one still does,
@@ -14,34 +12,60 @@ import (
 const holding = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
 
 func (a *Allocator) watchPods() cache.Controller {
-	slim := func(pod *corev1.Pod) *corev1.Pod {
-		if Wanted(pod) {
-			pod.ManagedFields, pod.Status = nil, corev1.PodStatus{}
-			return pod
-		}
-		return &corev1.Pod{ObjectMeta: identity(pod.ObjectMeta)}
-	}
-	return watch(a, "pods", holding, &corev1.Pod{}, slim,
-		func(pod *corev1.Pod) { a.announceRoom(a.observePod(pod)) },
-		func(pod *corev1.Pod) { a.announceRoom(a.forget(pod.UID, true)) })
+	return watch(a, "pods", holding, &corev1.Pod{}, handlers[*corev1.Pod]{
+		slim: func(pod *corev1.Pod) *corev1.Pod {
+			pod.ManagedFields, pod.Status = nil, corev1.PodStatus{Phase: pod.Status.Phase}
+			if Wanted(pod) || len(podWarnings(pod)) > 0 {
+				return pod
+			}
+			return &corev1.Pod{ObjectMeta: identity(pod.ObjectMeta)}
+		},
+		present:  func(pod *corev1.Pod) { a.announceRoom(a.observePod(pod)) },
+		gone:     func(pod *corev1.Pod) { a.announceRoom(a.forget(pod.UID, true)) },
+		warnings: podWarnings,
+	})
 }
 
 func (a *Allocator) watchNodes() cache.Controller {
-	slim := func(node *corev1.Node) *corev1.Node {
-		kept := &corev1.Node{ObjectMeta: identity(node.ObjectMeta)}
-		kept.Annotations = node.Annotations
-		return kept
-	}
-	return watch(a, "nodes", "", &corev1.Node{}, slim,
-		func(node *corev1.Node) {
-			a.announceRoom(a.observeCards(node.Name, node.Annotations[hami.NodeCards]))
+	return watch(a, "nodes", "", &corev1.Node{}, handlers[*corev1.Node]{
+		slim: func(node *corev1.Node) *corev1.Node {
+			kept := &corev1.Node{ObjectMeta: identity(node.ObjectMeta)}
+			kept.Labels, kept.Annotations = node.Labels, node.Annotations
+			return kept
+		},
+		present: func(node *corev1.Node) {
+			a.announceRoom(a.observeNode(node))
 			a.queues.wake(node.Name)
 		},
-		func(node *corev1.Node) { a.observeCards(node.Name, "") })
+		gone:     func(node *corev1.Node) { a.observeNode(&corev1.Node{ObjectMeta: identity(node.ObjectMeta)}) },
+		warnings: nodeWarnings,
+	})
+}
+
+func (a *Allocator) watchQuotas() cache.Controller {
+	return watch(a, "resourcequotas", "", &corev1.ResourceQuota{}, handlers[*corev1.ResourceQuota]{
+		slim: func(quota *corev1.ResourceQuota) *corev1.ResourceQuota {
+			return &corev1.ResourceQuota{ObjectMeta: identity(quota.ObjectMeta), Spec: quota.Spec}
+		},
+		present: func(quota *corev1.ResourceQuota) { a.announceRoom(a.observeQuota(quota)) },
+		gone: func(quota *corev1.ResourceQuota) {
+			a.announceRoom(a.observeQuota(&corev1.ResourceQuota{ObjectMeta: identity(quota.ObjectMeta)}))
+		},
+		warnings: quotaWarnings,
+	})
 }
 
 func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion}
+}
+
+// handlers say what to do with one kind of object.
+type handlers[T runtime.Object] struct {
+	// slim drops what the other handlers do not read, to save memory.
+	slim          func(T) T
+	present, gone func(T)
+	// warnings are reported in events when an object first has them.
+	warnings func(T) []warning
 }
 
 // watch returns an informer whose first list is a consistent read. A shared
@@ -50,7 +74,7 @@ func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 func watch[T interface {
 	runtime.Object
 	metav1.Object
-}](a *Allocator, resource, selector string, kind T, slim func(T) T, present, gone func(T)) cache.Controller {
+}](a *Allocator, resource, selector string, kind T, h handlers[T]) cache.Controller {
 	_, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind,
 		ListerWatcher: cache.NewFilteredListWatchFromClient(a.client.CoreV1().RESTClient(), resource, metav1.NamespaceAll, func(options *metav1.ListOptions) {
@@ -58,14 +82,18 @@ func watch[T interface {
 				options.ResourceVersion = ""
 			}
 		}),
-		Transform: func(object any) (any, error) { return slim(object.(T)), nil },
+		Transform: func(object any) (any, error) { return h.slim(object.(T)), nil },
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: func(object any) { present(object.(T)) },
+			AddFunc: func(object any) {
+				h.present(object.(T))
+				a.warn(object.(T), nil, h.warnings(object.(T)))
+			},
 			UpdateFunc: func(before, after any) {
-				present(after.(T))
+				h.present(after.(T))
+				a.warn(after.(T), h.warnings(before.(T)), h.warnings(after.(T)))
 				// After a gap in the watch, the name can be another pod's.
 				if pod, ok := before.(*corev1.Pod); ok && pod.UID != after.(T).GetUID() {
-					gone(before.(T))
+					h.gone(before.(T))
 				}
 			},
 			DeleteFunc: func(object any) {
@@ -73,7 +101,7 @@ func watch[T interface {
 					object = missed.Obj
 				}
 				if last, ok := object.(T); ok {
-					gone(last)
+					h.gone(last)
 				}
 			},
 		},

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Share is a container's part of one card.
@@ -56,4 +58,12 @@ func (a Allocation) Annotations(node string, now time.Time) map[string]string {
 		AssignedNode: node, AssignedTime: seconds, BindTime: seconds, BindPhase: PhaseAllocating,
 		Allocated: a.String(), ToAllocate: a.String(),
 	}
+}
+
+// Labels are those of a pod on a node. There are none if the node's name is too long for a label.
+func Labels(node string) map[string]string {
+	if len(validation.IsValidLabelValue(node)) > 0 {
+		return nil
+	}
+	return map[string]string{AssignedNode: node}
 }

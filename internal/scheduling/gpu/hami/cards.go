@@ -18,9 +18,20 @@ type Card struct {
 	MemoryMiB int32  `json:"devmem,omitempty"`
 	Cores     int32  `json:"devcore,omitempty"`
 	Type      string `json:"type,omitempty"`
+	NUMA      int    `json:"numa,omitempty"`
 	Mode      string `json:"mode,omitempty"`
 	Healthy   bool   `json:"health,omitempty"`
+	// Cordoned comes from NodeCordon, and not from the registration.
+	Cordoned bool `json:"-"`
 }
+
+// The values of Card.Mode that need telling apart. An empty mode means ModeCore.
+const (
+	ModeCore = "hami-core"
+	ModeMIG  = "mig"
+	// ModeRemote is a card that its node serves over the network, and not to its own pods.
+	ModeRemote = "remote"
+)
 
 // ParseCards reads NodeCards, as JSON or in the older form.
 func ParseCards(text string) (cards []Card, err error) {
@@ -54,9 +65,10 @@ func parseOlderCards(text string) ([]Card, error) {
 			return nil, fmt.Errorf("%q is not id,count,devmem,devcore,type,numa,health[,index,mode]", record)
 		}
 		card := Card{ID: fields[0], Type: fields[4]}
-		var err error
+		var err, numaErr error
+		card.NUMA, numaErr = strconv.Atoi(fields[5])
 		card.Healthy, err = strconv.ParseBool(fields[6])
-		err = errors.Join(err, parseSize(fields[1], &card.Slots), parseSize(fields[2], &card.MemoryMiB), parseSize(fields[3], &card.Cores))
+		err = errors.Join(err, numaErr, parseSize(fields[1], &card.Slots), parseSize(fields[2], &card.MemoryMiB), parseSize(fields[3], &card.Cores))
 		if err != nil {
 			return nil, err
 		}

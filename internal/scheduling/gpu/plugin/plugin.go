@@ -16,6 +16,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"github.com/master/master/internal/scheduling/gpu"
+	"github.com/master/master/internal/scheduling/gpu/hami"
 	"github.com/master/master/pkg/scheduler/prebind"
 )
 
@@ -97,7 +98,7 @@ func (p *sharedGPU) PreFilter(_ context.Context, state fwk.CycleState, pod *core
 	if !gpu.Wanted(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
-	request, err := gpu.ParseRequest(pod)
+	request, err := p.allocator.Request(pod)
 	if err != nil {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, err.Error())
 	}
@@ -174,7 +175,7 @@ func (p *sharedGPU) Reserve(_ context.Context, state fwk.CycleState, pod *corev1
 		return nil
 	}
 	p.refused.remove(pod)
-	err := p.allocator.Reserve(c.request, pod, node)
+	err := p.allocator.Reserve(c.request, node)
 	c.reserved = err == nil
 	return fwk.AsStatus(err)
 }
@@ -196,10 +197,16 @@ func (p *sharedGPU) EditPod(ctx context.Context, state fwk.CycleState, draft *co
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	annotations, err := p.allocator.Lock(ctx, draft, node)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
 	for key, value := range annotations {
 		metav1.SetMetaDataAnnotation(&draft.ObjectMeta, key, value)
 	}
-	return fwk.AsStatus(err)
+	for key, value := range hami.Labels(node) {
+		metav1.SetMetaDataLabel(&draft.ObjectMeta, key, value)
+	}
+	return nil
 }
 
 func (p *sharedGPU) PostBind(_ context.Context, state fwk.CycleState, pod *corev1.Pod, node string) {
