@@ -35,9 +35,9 @@ func catalog(s *Spec) (components.List, error) {
 	api := apiserver.New(apiserver.Options{
 		APIServer: cfg.APIServer, Origins: origins, Dir: s.Dir, Etcd: cfg.Etcd, ServiceCIDRs: cfg.ServiceCIDRs,
 		BindAddress: cfg.BindAddress, SecurePort: cfg.SecurePort, Advertised: s.Advertised, Hosts: s.Hosts, ClusterDomain: cfg.ClusterDomain,
-		Tunnel: s.RunsTunnel(),
+		Tunnel: s.RunsTunnel(), Scheduler: cfg.Scheduler,
 	})
-	api.Section, api.Default = "apiserver", ownAPI
+	api.Section, api.Default, api.AlsoReads = "apiserver", ownAPI, gpuSections(cfg)
 	if s.RunsEtcd() {
 		api.DependsOn = []string{etcd.Name}
 	}
@@ -67,8 +67,8 @@ func catalog(s *Spec) (components.List, error) {
 	add(namespacesecurity.New(cfg.NamespaceSecurity, origins), "namespaceSecurity", false)
 	add(addons.New(AddonsOptions(s)), "addons", cfg.Addons.Manifests != "" || len(cfg.Addons.Builtin) > 0, addonsAlsoRead(cfg)...)
 	add(gpuextender.New(gpuextender.Options{
-		GPUExtender: cfg.GPUExtender, Origins: origins, BindAddress: cfg.BindAddress, TLS: clusterTLS(s),
-	}), "gpuExtender", false)
+		GPUExtender: cfg.GPUExtender, Origins: origins, BindAddress: cfg.BindAddress, TLS: clusterTLS(s), RuntimeClass: cfg.Scheduler.GPURuntimeClass,
+	}), "gpuExtender", false, gpuSections(cfg)...)
 	add(rebalancer.New(rebalancer.Options{
 		Rebalancer: cfg.Rebalancer, Origins: origins, Scheduler: cfg.Scheduler, Plugins: s.extensions.SchedulerPlugins,
 	}), "rebalancer", false, "scheduler")

@@ -45,13 +45,15 @@ type Options struct {
 	Etcd config.Etcd
 	// Tunnel is set if the process runs the tunnel.
 	Tunnel bool
+	// Scheduler is read for its GPU settings, which admission shares.
+	Scheduler config.Scheduler
 }
 
 // New returns the component.
 func New(o Options) components.Component {
 	s := &instance{Options: o, pki: pki.Store(o.Dir.PKI())}
 	return components.Component{Name: Name, Certificates: certificates(o.Hosts), Configure: func() (components.Plan, error) {
-		settings := slices.Concat(s.flags(), s.interceptLeasesArg(), s.tunnelArg())
+		settings := slices.Concat(s.flags(), s.interceptLeasesArg(), s.tunnelArg(), s.sharedGPUArgs())
 		return components.Plan{Settings: settings, Files: flags.Files(s.settings().Override(o.Args)), Verify: s.verify, Probe: probe, Run: s.run}, nil
 	}}
 }

@@ -49,6 +49,7 @@ func (s *instance) parse() (*options.ServerRunOptions, error) {
 	var opts *options.ServerRunOptions
 	err := flags.Serially(func() error {
 		opts = options.NewServerRunOptions()
+		s.admitSharedGPUs(opts.Admission.GenericAdmission)
 		sections := opts.Flags()
 		set := flags.Join(sections)
 		return errors.Join(

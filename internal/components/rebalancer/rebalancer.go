@@ -67,6 +67,7 @@ func New(o Options) component.Component {
 		Rules: []rbacv1.PolicyRule{
 			// The scheduler's plugins read all of these resources except DaemonSets.
 			read(corev1.GroupName, "nodes", "pods", "namespaces", "services", "replicationcontrollers", "persistentvolumes", "persistentvolumeclaims"),
+			read(corev1.GroupName, "resourcequotas"), // for the shared GPU plugin
 			read(appsv1.GroupName, "replicasets", "statefulsets", "daemonsets"),
 			read(storagev1.GroupName, "storageclasses", "csinodes", "csidrivers", "csistoragecapacities", "volumeattachments"),
 			read(resourcev1.GroupName, "deviceclasses", "resourceclaims", "resourceslices", "devicetaintrules"),

@@ -117,7 +117,7 @@ func TestComponentsThatASettingRestarts(t *testing.T) {
 		{"a group's controllers", jobs, group("controllers: [job, cronjob]"), "controllers controllers-batch"},
 		{"a flag of the controllers", jobs, jobs + "  args: {concurrent-job-syncs: 9}", "controllers controllers-batch"},
 		{"the rebalancer's margin", "with: [rebalancer]", "with: [rebalancer]\nrebalancer: {margin: 77}", "rebalancer"},
-		{"GPU sharing", "with: [rebalancer]", "with: [rebalancer]\nscheduler: {sharedGPU: true}", "rebalancer scheduler"},
+		{"GPU sharing", "with: [rebalancer]", "with: [rebalancer]\nscheduler: {sharedGPU: true}", "apiserver rebalancer scheduler"},
 		{"the number of simulated nodes", "simulatedNodes: {count: 1}", "simulatedNodes: {count: 2}", "simulated-nodes"},
 		{"a corrected mistake", "scheduler: {args: {feature-gates: Nonsense=true}}", "", "scheduler"},
 	} {
