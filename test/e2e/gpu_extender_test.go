@@ -42,7 +42,7 @@ func TestSharedGPUsThroughTheExtender(t *testing.T) {
 	t.Parallel()
 	m, front, ports := harness.New(t), harness.Port(t), []int{harness.Port(t), harness.Port(t)}
 	gpuBalancer(t, front, ports)
-	m.StartReady("--config", m.Write("master.yaml", fmt.Sprintf("%sscheduler: {sharedGPU: true}\ngpuExtender: {port: %d, %s}", gpuCluster, front, gpuLease)))
+	m.StartReady("--config", m.Write("master.yaml", fmt.Sprintf("%sscheduler: {%s}\ngpuExtender: {port: %d, %s}", gpuCluster, gpuSharing, front, gpuLease)))
 	leader, _ := gpuUnits(t, m, "gpu-extender", func(unit int, config string) string {
 		return strings.Replace(config, fmt.Sprint("port: ", front), fmt.Sprint("port: ", ports[unit]), 1)
 	})
@@ -79,8 +79,13 @@ func TestSharedGPUsThroughTheExtender(t *testing.T) {
 		}
 	}
 
-	b := gpuBench{t, m.Client()}
+	b := newGPUBench(t, m)
 	b.share()
+	b.admit()
+	b.skipAdmission()
+	b.cordon()
+	b.prefer()
+	b.rebalance(m)
 	b.sideline()
 	b.refuse(m)
 	b.failOver(leader.Kill)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,7 +22,8 @@ import (
 
 const (
 	// Two nodes, each with two cards of 16384 MiB.
-	gpuCluster = "without: [scheduler]\nsimulatedNodes: {count: 2, gpus: 2}\n"
+	gpuCluster = "without: [scheduler]\nwith: [rebalancer]\nrebalancer: {settleTime: 300ms}\nsimulatedNodes: {count: 2, gpus: 2}\n"
+	gpuSharing = "sharedGPU: true, gpuRuntimeClass: nvidia"
 	// A killed leader's Lease is waited out.
 	gpuLease = "leaderElection: {leaseDuration: 6s, renewDeadline: 5s, retryPeriod: 500ms}"
 )
@@ -47,6 +49,25 @@ func gpuPodOnFirstCard(name string) *corev1.Pod {
 type gpuBench struct {
 	*testing.T
 	client kubernetes.Interface
+}
+
+// newGPUBench creates the runtime class that gpuSharing names.
+func newGPUBench(t *testing.T, m *harness.Master) gpuBench {
+	b := gpuBench{t, m.Client()}
+	_, err := b.client.NodeV1().RuntimeClasses().Create(t.Context(), &nodev1.RuntimeClass{
+		ObjectMeta: metav1.ObjectMeta{Name: "nvidia"}, Handler: "nvidia",
+		Overhead: &nodev1.Overhead{PodFixed: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m")}},
+	}, metav1.CreateOptions{})
+	harness.Must(t, err)
+	return b
+}
+
+func (b gpuBench) awaitUnlocked(name string) {
+	b.Helper()
+	harness.Eventually(b, "the device plugin to unlock the node", func() error {
+		node, err := b.client.CoreV1().Nodes().Get(b.Context(), name, metav1.GetOptions{})
+		return harness.Unless(err == nil && node.Annotations["hami.io/mutex.lock"] == "", "it has %v: %v", node.Annotations, err)
+	})
 }
 
 func (b gpuBench) annotateNode(node, key, jsonValue string) {
@@ -112,8 +133,9 @@ func (b gpuBench) share() {
 	memory, running := b.cards()
 	first := running[0]
 	card, _, _ := strings.Cut(first.Annotations["hami.io/vgpu-devices-allocated"], ",")
-	if memory[card] != 15000 || first.Annotations["hami.io/vgpu-node"] != first.Spec.NodeName || first.Annotations["hami.io/bind-phase"] != "success" {
-		b.Fatalf("the cards hold %v, and the first pod has %v", memory, first.Annotations)
+	if memory[card] != 15000 || first.Annotations["hami.io/vgpu-node"] != first.Spec.NodeName || first.Annotations["hami.io/bind-phase"] != "success" ||
+		first.Labels["hami.io/vgpu-node"] != first.Spec.NodeName {
+		b.Fatalf("the cards hold %v, and the first pod has %v and %v", memory, first.Annotations, first.Labels)
 	}
 
 	for _, c := range []struct {
@@ -198,10 +220,7 @@ func (b gpuBench) takeOver() {
 		pod.Spec.Containers[0].Resources.Limits["nvidia.com/gpumem"] = resource.MustParse("1")
 		harness.CreatePod(b, b.client, pod)
 		b.awaitRunning(i + 1)
-		harness.Eventually(b, "the device plugin to unlock the node", func() error {
-			node, err := b.client.CoreV1().Nodes().Get(b.Context(), "simulated-0", metav1.GetOptions{})
-			return harness.Unless(err == nil && node.Annotations["hami.io/mutex.lock"] == "", "it has %v: %v", node.Annotations, err)
-		})
+		b.awaitUnlocked("simulated-0")
 	}
 	b.clear()
 }
@@ -225,8 +244,16 @@ func (b gpuBench) sideline() {
 	b.clear()
 }
 
-// failOver asks for more than there is, and kills the leader while it binds.
+// failOver asks for more than there is, and than a quota allows, and kills the leader while it binds.
 func (b gpuBench) failOver(kill func()) {
+	const pods, room, allowed = 40, 32, 30
+	quotas := b.client.CoreV1().ResourceQuotas(metav1.NamespaceDefault)
+	_, err := quotas.Create(b.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "gpus"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{
+		"limits.nvidia.com/gpumem": resource.MustParse("60000"), "limits.nvidia.com/gpumem-percentage": resource.MustParse("1"),
+	}}}, metav1.CreateOptions{})
+	harness.Must(b, err)
+	awaitPodEvent(b.T, b.client, "gpus", "gpumem-percentage limits nothing")
+
 	// This holds one node's pods between their reservation and their Binding.
 	const lock = "hami.io/mutex.lock"
 	b.annotateNode("simulated-1", lock, fmt.Sprintf("%q", time.Now().Format(time.RFC3339)))
@@ -235,7 +262,6 @@ func (b gpuBench) failOver(kill func()) {
 	bindings, err := b.client.CoreV1().Pods(metav1.NamespaceDefault).Watch(ctx, metav1.ListOptions{LabelSelector: "app=load", FieldSelector: "spec.nodeName!="})
 	harness.Must(b, err)
 	defer bindings.Stop()
-	const pods, room = 40, 32
 	for i := range pods {
 		pod := gpuPod("load", fmt.Sprint("load-", i), map[string]int64{"gpumem": 2000})
 		pod.Annotations["hami.io/node-scheduler-policy"] = "spread"
@@ -251,6 +277,15 @@ func (b gpuBench) failOver(kill func()) {
 		b.Fatalf("pods were bound to a locked node: %v", memory)
 	}
 	b.annotateNode("simulated-1", lock, "null")
+
+	b.awaitRunning(allowed)
+	harness.CreatePod(b, b.client, gpuPod("over", "over", map[string]int64{"gpumem": 1}))
+	awaitPodEvent(b.T, b.client, "over", "would exceed the ResourceQuota gpus", "used 60000")
+	if memory, running := b.cards(); len(running) != allowed {
+		b.Fatalf("%d pods run on a quota for %d: %v", len(running), allowed, memory)
+	}
+	harness.Must(b, b.client.CoreV1().Pods(metav1.NamespaceDefault).Delete(b.Context(), "over", metav1.DeleteOptions{}))
+	harness.Must(b, quotas.Delete(b.Context(), "gpus", metav1.DeleteOptions{}))
 
 	running := b.awaitRunning(room)
 	harness.Must(b, b.client.CoreV1().Pods(metav1.NamespaceDefault).Delete(b.Context(), running[0].Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
@@ -274,9 +309,9 @@ func gpuUnits(t *testing.T, m *harness.Master, component string, edit func(unit 
 func TestSharedGPUsThroughThePlugin(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)
-	m.StartReady(append(m.AuditArgs(), "--config", m.Write("master.yaml", gpuCluster+"scheduler: {sharedGPU: true, "+gpuLease+"}"))...)
+	m.StartReady(append(m.AuditArgs(), "--config", m.Write("master.yaml", gpuCluster+"scheduler: {"+gpuSharing+", "+gpuLease+"}"))...)
 	leader, _ := gpuUnits(t, m, "scheduler", func(_ int, config string) string { return config })
-	b := gpuBench{t, m.Client()}
+	b := newGPUBench(t, m)
 
 	b.share()
 	holder, writes := leader.Status("scheduler").Lease.Holder, 0
@@ -290,6 +325,11 @@ func TestSharedGPUsThroughThePlugin(t *testing.T) {
 	if writes != 3 {
 		t.Errorf("three pods took %d writes", writes)
 	}
+	b.admit()
+	b.skipAdmission()
+	b.cordon()
+	b.prefer()
+	b.rebalance(m)
 	b.sideline()
 	b.refuse(m)
 	b.takeOver()
