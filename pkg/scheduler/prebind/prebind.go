@@ -47,5 +47,6 @@ type Applier interface {
 //
 //	pluginConfig: [{name: DraftApplier, args: {annotateBinding: false}}]
 //
-// the annotations go in the patch too.
+// the annotations go in the patch too. The label hami.io/vgpu-node of a pod that
+// shares a GPU goes where the annotations go.
 const DefaultApplier = "DraftApplier"
