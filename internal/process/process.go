@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/transport"
 
 	"github.com/master/master/internal/components"
@@ -207,8 +208,24 @@ func (p *process) supervise(ctx context.Context) error {
 	if err := p.reloader.Start(); err != nil {
 		return err
 	}
-	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run,
+	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run, p.updateUnits,
 		func(ctx context.Context) error { return p.reloader.Run(ctx, p.options.Reload) })
+}
+
+// updateUnits updates the split units' rights, once for each start.
+func (p *process) updateUnits(ctx context.Context) error {
+	const retry = 5 * time.Second
+	if !p.Spec().HasKeys() || !p.Supervisor.Await(ctx, state.APIServes) {
+		return nil
+	}
+	_ = wait.PollUntilContextCancel(ctx, retry, true, func(ctx context.Context) (bool, error) { // it fails only when ctx ends
+		err := p.splitter.UpdateRights(ctx)
+		if ctx.Err() == nil {
+			p.Problems.Report("the rights of split units", err)
+		}
+		return err == nil, nil
+	})
+	return nil
 }
 
 func (p *process) stopAtEnd(ctx context.Context) error {

@@ -43,6 +43,16 @@ func (s *Spec) useUnits() error {
 	return nil
 }
 
+// validate checks the configuration. The settings of the embedded etcd stay valid while it
+// runs in a unit, because it may fold back.
+func (s *Spec) validate() error {
+	cfg := *s.Config
+	if s.UsesEtcdUnit() {
+		cfg.Etcd = s.Given.Etcd
+	}
+	return cfg.Validate()
+}
+
 // UsesEtcdUnit reports whether the master's etcd runs in a split unit.
 func (s *Spec) UsesEtcdUnit() bool { return s.etcdUnit != "" }
 

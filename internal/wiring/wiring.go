@@ -80,12 +80,12 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	// listed twice: first to choose from it, and then with the final settings.
 	choices, err := catalog(s)
 	if err != nil {
-		return nil, errors.Join(cfg.Validate(), err)
+		return nil, errors.Join(s.validate(), err)
 	}
 	var badSelection error
 	s.selected, s.Notices, badSelection = selectComponents(&cfg, choices, s.splitAPI)
 	lifted, badGlobals := liftProcessWide(&cfg, s.selected.hasSection)
-	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), s.selected.checkPorts(&cfg), checkTunnel(s)); err != nil {
+	if err := errors.Join(badSelection, badGlobals, s.validate(), s.selected.checkPorts(&cfg), checkTunnel(s)); err != nil {
 		return nil, err
 	}
 	s.Globals, s.Addresses = lifted.globals, resolveAddresses(&cfg)

@@ -232,6 +232,13 @@ func TestSplitUnit(t *testing.T) {
 	m.SecurePort = harness.Port(t)
 	m.StartReady("api")
 	m.AwaitProblem("was left behind")
+	m.CLI("kubectl", "delete", "clusterrole", "master:scheduler")
+	m.Stop()
+	m.StartReady("api")
+	harness.Eventually(t, "the start to update the unit's rights", func() error {
+		result := m.Try("kubectl", "get", "clusterrole", "master:scheduler")
+		return harness.Unless(result.Code == 0, "%s", result.Stderr)
+	})
 	harness.WriteFile(t, filepath.Join(awkward, "notes.txt"), "mine")
 	harness.Contains(t, m.Try("retire", "elsewhere").Stderr, "master-scheduler-")
 	harness.Contains(t, m.CLI("retire", awkward), "Retired master-scheduler-", "still holds notes.txt.")

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/kube/rbac"
+	gpuadmission "github.com/master/master/internal/scheduling/gpu/admission"
 	"github.com/master/master/internal/upstream/flags"
 )
 
@@ -16,6 +17,9 @@ func (s *instance) stock(request builtin.StockRequest) (stock builtin.Stock, err
 		"the components' rights without RBAC objects, and their Leases' exemption from admission",
 		"true ComponentStatuses",
 	}}
+	if s.Scheduler.SharedGPU {
+		stock.Lost = append(stock.Lost, "the admission of pods that share GPUs; take "+gpuadmission.Name+" out of the flags if you have named it")
+	}
 	issued := map[string]string{}
 	for _, leaf := range certificates(s.Hosts) {
 		issued[s.pki.LeafFile(leaf.Name)] = request.Issue(leaf)

@@ -118,7 +118,7 @@ func stockOnly(spec *wiring.Spec) (*wiring.Spec, error) {
 	for _, names := range []*[]string{&cfg.Components, &cfg.With, &cfg.Without} {
 		*names = slices.DeleteFunc(slices.Clone(*names), isGroup)
 	}
-	cfg.Controllers.Groups, cfg.Scheduler.SharedGPU = nil, false
+	cfg.Controllers.Groups, cfg.Scheduler.SharedGPU, cfg.Scheduler.GPURuntimeClass = nil, false, ""
 	return spec.WithConfig(&cfg)
 }
 

@@ -3,6 +3,7 @@ package split
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -58,4 +59,27 @@ func (u *unit) processGrant() rbac.Grant {
 	publishedCA.ResourceNames = []string{"extension-apiserver-authentication"}
 	grant.NamespaceRules[metav1.NamespaceSystem] = append(grant.NamespaceRules[metav1.NamespaceSystem], publishedCA)
 	return grant
+}
+
+// UpdateRights brings the rights of the units that run master up to those that this release
+// declares, so that a unit goes on working after an upgrade.
+func (s *Splitter) UpdateRights(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	running := s.Spec()
+	recorded, _ := running.Units().List() // the status reports a damaged record
+	var errs []error
+	for _, record := range recorded {
+		// A component that the master runs writes its own rights.
+		if record.Stock || running.Runs(record.Component) {
+			continue
+		}
+		// The component's files may be on the unit's host only, and then its rights stay as they are.
+		if u := newUnit(running, Request{Component: record.Component}); u.configure(ctx) == nil {
+			for _, grant := range u.plan.Grants {
+				errs = append(errs, rbac.Write(ctx, s.Admin, grant.Objects(), true))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
