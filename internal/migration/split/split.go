@@ -106,6 +106,10 @@ func (s *Splitter) commit(ctx context.Context, written ...*unit) (err error) {
 		}
 	}
 	if i := slices.IndexFunc(written, func(u *unit) bool { return u.Component == etcd.Name }); i >= 0 {
+		// The reload that hands etcd over checks the API server's files before it issues any.
+		if _, err := s.Spec().PKI().Ensure(membership.ClientLeaf()); err != nil {
+			return err
+		}
 		return s.Members.AddUnit(ctx, written[i].record.Name, written[i].record.PeerURL)
 	}
 	return nil

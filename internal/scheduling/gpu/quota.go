@@ -82,7 +82,7 @@ func (q *quota) check(pod *corev1.Pod, wanted load) *Refusal {
 // quotasUnread refuses every pod until the ResourceQuotas have been listed. A unit that
 // an earlier release wrote has no right to list them.
 var quotasUnread = &Refusal{"node(s) cannot be checked against ResourceQuotas, which have not been read yet; " +
-	"if this lasts, allow the component to list and watch them, as a new `master split` does", true}
+	"if this lasts, allow the component to list and watch them, as an upgraded master does for its units", true}
 
 // observeQuota records a ResourceQuota, and reports whether that may have made room.
 func (l *ledger) observeQuota(object *corev1.ResourceQuota) (changed bool) {
