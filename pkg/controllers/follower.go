@@ -124,7 +124,7 @@ func (f follower) run(ctx context.Context, attempt builtin.Attempt, set controll
 						strings.Join(sets.List(unknown), ", "), f.main.lease()))
 				}
 			}
-			return set.run(ctx, attempt.ClientConfig(), controllers, ready)
+			return set.run(ctx, attempt.ClientConfig(), f.own.Lease, controllers, ready)
 		}
 		return component.Parallel(ctx,
 			func(ctx context.Context) error { return attempt.Lead(ctx, work) },

@@ -60,12 +60,12 @@ func (l leader) work(ctx context.Context, ready func()) error {
 		migration := l.attempt.AdditionalLease(l.migrated.lease())
 		tasks = append(tasks, func(ctx context.Context) error {
 			return migration.Hold(ctx, func(ctx context.Context) error {
-				return l.set.run(ctx, migration.ClientConfig(), current.withoutDraining(l.migrated.Controllers), func() {})
+				return l.set.run(ctx, migration.ClientConfig(), stockInformers+"-migrated", current.withoutDraining(l.migrated.Controllers), func() {})
 			})
 		})
 	}
 	return component.Parallel(ctx, append(tasks, func(ctx context.Context) error {
-		return l.set.run(ctx, l.attempt.ClientConfig(), current.withoutDraining(l.main.Controllers), ready)
+		return l.set.run(ctx, l.attempt.ClientConfig(), stockInformers, current.withoutDraining(l.main.Controllers), ready)
 	})...)
 }
 

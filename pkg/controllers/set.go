@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/controller-manager/pkg/healthz"
 	"k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	appconfig "k8s.io/kubernetes/cmd/kube-controller-manager/app/config"
@@ -20,6 +20,7 @@ import (
 	"github.com/master/master/internal/pki/nodecerts"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/metrics"
+	"github.com/master/master/internal/upstream/collectors"
 	"github.com/master/master/pkg/component"
 )
 
@@ -27,8 +28,8 @@ import (
 // informer that cannot sync must not take all the others down.
 const settleTimeout = 15 * time.Second
 
-// informerName guards upstream's one informer name while a context is created.
-var informerName sync.Mutex
+// stockInformers is the name of the stock program's informers in informer_*.
+const stockInformers = "kube-controller-manager"
 
 // controllerSet builds and runs controllers with the configuration of one attempt.
 type controllerSet struct {
@@ -37,8 +38,9 @@ type controllerSet struct {
 }
 
 // run builds the chosen controllers and runs them until ctx ends. It must be called
-// during a term, because building the controllers creates their service accounts.
-func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []string, ready func()) error {
+// during a term, because building the controllers creates their service accounts. Sets that
+// run side by side need different informer names.
+func (s controllerSet) run(ctx context.Context, fenced *rest.Config, informerName string, chosen []string, ready func()) error {
 	defer metrics.BeginControllers()()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -48,10 +50,11 @@ func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []st
 	}
 	cfg := *s.cfg
 	cfg.ComponentConfig.Generic.Controllers = chosen
-	shared, err := newContext(ctx, cfg.Complete(), clients)
+	shared, releaseName, err := newContext(ctx, cfg.Complete(), clients, informerName)
 	if err != nil {
 		return err
 	}
+	defer releaseName()
 	var controllers []app.Controller
 	keep := func(built app.Controller) { controllers = append(controllers, guarded{built}) }
 	// Parallel turns a panic into an error. Its own context would end with the build.
@@ -91,14 +94,14 @@ func (s controllerSet) run(ctx context.Context, fenced *rest.Config, chosen []st
 		})
 }
 
-func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients clients) (app.ControllerContext, error) {
-	informerName.Lock()
-	defer informerName.Unlock()
-	shared, err := app.CreateControllerContext(ctx, cfg, clients.rootWithoutHealthCheck(), clients.each)
-	if err == nil {
-		shared.InformerFactory.InformerName().Release()
-	}
-	return shared, err
+func newContext(ctx context.Context, cfg *appconfig.CompletedConfig, clients clients, informerName string) (shared app.ControllerContext, releaseName func(), err error) {
+	releaseName, err = collectors.RenameInformers(informerName, func() (_ *cache.InformerName, err error) {
+		if shared, err = app.CreateControllerContext(ctx, cfg, clients.rootWithoutHealthCheck(), clients.each); err != nil {
+			return nil, err
+		}
+		return shared.InformerFactory.InformerName(), nil
+	})
+	return shared, releaseName, err
 }
 
 // build hands each controller to keep as soon as it is built.

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -66,9 +67,6 @@ var (
 		"ttl_after_finished_controller_":              names.TTLAfterFinishedController,
 		"volume_operation_":                           names.PersistentVolumeBinderController,
 	}
-
-	// informerNames holds the values of the name label of informer_*.
-	informerNames = map[string]string{"kube-apiserver": apiserver, "kube-controller-manager": controllers, "kube-scheduler": scheduler}
 )
 
 func hasPrefix(family string, prefixes ...string) bool {
@@ -99,6 +97,20 @@ func (l componentList) first(views ...string) (view string, found bool) {
 	return "", false
 }
 
+func runsControllers(component string) bool {
+	return component == controllers || strings.HasPrefix(component, controllers+"-")
+}
+
+// controllerViews returns the controllers and their groups.
+func (l componentList) controllerViews() (views []string) {
+	for _, c := range l {
+		if runsControllers(c.Name) {
+			views = append(views, c.Name)
+		}
+	}
+	return views
+}
+
 // kubernetesViews says where a series of Kubernetes' registry may go, in order of preference.
 func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string {
 	switch {
@@ -110,7 +122,13 @@ func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string
 			return []string{ProcessView}
 		}
 	case hasPrefix(family, "informer_"):
-		return func(series *dto.Metric) []string { return []string{informerNames[label(series, "name")], ProcessView} }
+		return func(series *dto.Metric) []string {
+			name := label(series, "name")
+			if name == "kube-apiserver" {
+				return []string{apiserver}
+			}
+			return []string{cmp.Or(collectors.InformerOwner(name), ProcessView)}
+		}
 	case hasPrefix(family, "apiserver_delegated_"):
 		return whole(ProcessView) // the status port's own checks of its callers
 	case hasPrefix(family, apiserverFamilies...):
@@ -121,13 +139,7 @@ func (l componentList) kubernetesViews(family string) func(*dto.Metric) []string
 		return whole(tunnel, ProcessView) // the client also serves a user's own egress configuration
 	}
 	if controller, found := controllerOf(family); found {
-		views := []string{runnerOf(controller)}
-		for _, c := range l {
-			if c.Name == controllers || strings.HasPrefix(c.Name, controllers+"-") {
-				views = append(views, c.Name)
-			}
-		}
-		return whole(views...)
+		return whole(append([]string{runnerOf(controller)}, l.controllerViews()...)...)
 	}
 	return whole(ProcessView)
 }
