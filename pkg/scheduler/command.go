@@ -20,6 +20,7 @@ import (
 	"github.com/master/master/internal/scheduling/gpu"
 	"github.com/master/master/internal/scheduling/profiles"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/collectors"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/component"
@@ -95,6 +96,12 @@ func (c *command) verify(ctx context.Context) error {
 }
 
 func (c *command) run(ctx context.Context, attempt component.Attempt) error {
+	informerName, releaseName, err := collectors.NameInformers("kube-scheduler")
+	if err != nil {
+		return err
+	}
+	defer releaseName()
+	c.flags.InformerName = informerName
 	built, err := c.setUp(ctx, attempt.ClientConfig())
 	if err != nil {
 		return err
