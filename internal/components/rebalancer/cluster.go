@@ -6,12 +6,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	appslisters "k8s.io/client-go/listers/apps/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -25,26 +25,28 @@ const (
 
 // cluster is the cached state of the cluster. It has no finished pods.
 type cluster struct {
-	nodes      coreinformers.NodeInformer
-	pods       coreinformers.PodInformer
-	daemonSets appslisters.DaemonSetLister
+	nodes  coreinformers.NodeInformer
+	pods   coreinformers.PodInformer
+	claims corelisters.PersistentVolumeClaimLister
+
+	daemonSets             appslisters.DaemonSetLister
+	replicaSets            appslisters.ReplicaSetLister
+	statefulSets           appslisters.StatefulSetLister
+	replicationControllers corelisters.ReplicationControllerLister
 }
 
 func newCluster(factory informers.SharedInformerFactory) (cluster, error) {
-	c := cluster{factory.Core().V1().Nodes(), factory.Core().V1().Pods(), factory.Apps().V1().DaemonSets().Lister()}
+	core, apps := factory.Core().V1(), factory.Apps().V1()
+	c := cluster{
+		nodes: core.Nodes(), pods: core.Pods(), claims: core.PersistentVolumeClaims().Lister(),
+		daemonSets: apps.DaemonSets().Lister(), replicaSets: apps.ReplicaSets().Lister(),
+		statefulSets: apps.StatefulSets().Lister(), replicationControllers: core.ReplicationControllers().Lister(),
+	}
 	c.nodes.Informer() // registers the informer, so that the factory starts it
 	return c, c.pods.Informer().AddIndexers(cache.Indexers{
 		byOwner: func(pod any) ([]string, error) { return []string{string(ownerOf(pod.(*corev1.Pod)))}, nil },
 		byNode:  func(pod any) ([]string, error) { return []string{pod.(*corev1.Pod).Spec.NodeName}, nil },
 	})
-}
-
-// ownerOf is a pod's controller, or the pod itself if it has none.
-func ownerOf(pod *corev1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return owner.UID
-	}
-	return pod.UID
 }
 
 func (c cluster) podsBy(index, value string) []*corev1.Pod {

@@ -2,7 +2,9 @@ package rebalancer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -20,8 +22,6 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 	owner := ownerOf(pod)
 	peers, exceeded := l.cluster.podsOf(owner), l.round.limitReached(l.judge.policy.Limits, pod)
 	switch until := l.moves.backoffs[owner].until; {
-	case protection(pod) != "":
-		return protected, fmt.Sprintf("%s; annotate it with %s to allow this", protection(pod), evictAnnotation)
 	case l.judge.defersToExtender(pod) || !l.sharedGPU && metav1.HasAnnotation(pod.ObjectMeta, hami.Allocated):
 		return extender, "a scheduler extender has a say in where it goes"
 	case l.arrivals.isSettling(target):
@@ -38,6 +38,7 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 	case exceeded != "":
 		return limit, "this round has reached " + exceeded
 	case l.DryRun:
+		l.round.count(pod, 1)
 		return wouldEvict, ""
 	}
 	// Retries are off, because a PodDisruptionBudget's refusal can ask the client to
@@ -50,11 +51,20 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 	switch {
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
 		return budget, err.Error()
-	case err != nil:
+	case isRefusal(err):
 		return failed, err.Error()
 	}
-	if metav1.GetControllerOfNoCopy(pod) != nil {
-		l.moves.begin(pod, target, peers)
+	// After any other error the pod may be gone all the same, so its owner must lose no other.
+	l.moves.begin(move{pod: pod, target: target, unanswered: err != nil, round: l.round}, peers)
+	l.round.count(pod, 1)
+	if err != nil {
+		return failed, err.Error()
 	}
 	return evicted, ""
+}
+
+// isRefusal reports whether an error proves that a request had no effect.
+func isRefusal(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	return answered && status.ErrStatus.Code < http.StatusInternalServerError
 }

@@ -37,7 +37,9 @@ var (
 type verdict struct {
 	// target is the node that the replacement would go to, if that is worth an eviction.
 	target string
-	// obstacle is why a pod that should move has no target.
+	// rule is what the target would satisfy better.
+	rule policy.Rule
+	// obstacle is why a pod that should move stays.
 	obstacle outcome
 	// detail explains the target or the obstacle.
 	detail string
@@ -143,7 +145,7 @@ func leaveBrokenNode(ctx context.Context, t *trial, broken policy.Rule, candidat
 	if err != nil {
 		return verdict{}, err
 	}
-	return verdict{target: winners(scores)[0].Name, detail: fmt.Sprintf("its node no longer satisfies its %s", broken)}, nil
+	return verdict{target: winners(scores)[0].Name, rule: broken, detail: fmt.Sprintf("its node no longer satisfies its %s", broken)}, nil
 }
 
 // improve looks for a node that beats the pod's current node by the margin, and
@@ -169,7 +171,7 @@ func (j judge) improve(ctx context.Context, t *trial, preferences []check, candi
 		if best[0].TotalScore-own.TotalScore < j.margin {
 			return verdict{obstacle: belowMargin, detail: fmt.Sprintf("%s, a gain that is short of the margin of %d", detail, j.margin)}, nil
 		}
-		return verdict{target: best[0].Name, detail: detail}, nil
+		return verdict{target: best[0].Name, rule: preference.rule, detail: detail}, nil
 	}
 	return verdict{}, nil
 }

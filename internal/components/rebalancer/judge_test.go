@@ -108,9 +108,11 @@ func spreads(action corev1.UnsatisfiableConstraintAction) podOption {
 }
 
 // defaultModel has upstream's default profile. Nodes and pods reach it through load.
-func defaultModel(t *testing.T) *model {
+func defaultModel(t *testing.T) *model { return modelOf(t, "") }
+
+func modelOf(t *testing.T, schedulerFile string) *model {
 	t.Helper()
-	file, err := profiles.ReadFile("")
+	file, err := profiles.ReadFile(schedulerFile)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,15 +125,20 @@ func defaultModel(t *testing.T) *model {
 	return m
 }
 
-// onlyStrategy returns a policy that enables one of the descheduler's strategies.
-func onlyStrategy(t *testing.T, strategy string) *policy.Policy {
+func writeFile(t *testing.T, text string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "policy.yaml")
-	text := "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\nprofiles: [{name: p, plugins: {deschedule: {enabled: [" + strategy + "]}}}]"
+	path := filepath.Join(t.TempDir(), "file.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	read, err := policy.ReadFile(path)
+	return path
+}
+
+// onlyStrategy returns a policy that enables one of the descheduler's strategies.
+func onlyStrategy(t *testing.T, strategy string) *policy.Policy {
+	t.Helper()
+	text := "apiVersion: descheduler/v1alpha2\nkind: DeschedulerPolicy\nprofiles: [{name: p, plugins: {deschedule: {enabled: [" + strategy + "]}}}]"
+	read, err := policy.ReadFile(writeFile(t, text))
 	if err != nil {
 		t.Fatal(err)
 	}

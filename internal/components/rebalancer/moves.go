@@ -27,6 +27,10 @@ type move struct {
 	began  time.Time
 	// peers are the owner's pods from before the eviction.
 	peers sets.Set[types.UID]
+	// unanswered is set until it is known whether the eviction took effect.
+	unanswered bool
+	// round has counted the eviction.
+	round *round
 }
 
 // replacement is the new pod among an owner's, if there is one yet.
@@ -50,12 +54,12 @@ type moves struct {
 
 func newMoves() moves { return moves{map[types.UID]move{}, map[types.UID]backoff{}} }
 
-func (m moves) begin(pod *corev1.Pod, target string, peers []*corev1.Pod) {
-	begun := move{pod: pod, target: target, began: time.Now(), peers: sets.New(pod.UID)}
+func (m moves) begin(begun move, peers []*corev1.Pod) {
+	begun.began, begun.peers = time.Now(), sets.New(begun.pod.UID)
 	for _, peer := range peers {
 		begun.peers.Insert(peer.UID)
 	}
-	m.underway[ownerOf(pod)] = begun
+	m.underway[ownerOf(begun.pod)] = begun
 }
 
 // end finishes an owner's move, and returns the backoff before its next one.

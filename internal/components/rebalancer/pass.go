@@ -3,6 +3,7 @@ package rebalancer
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/master/master/internal/components/rebalancer/policy"
 )
 
 // pass judges pods and evicts those that may go.
@@ -26,10 +29,7 @@ func (l *loop) pass(ctx context.Context, cause trigger) error {
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
 		return cause == triggerFollowUp && !waiting.Has(ownerOf(pod)) || !l.isCandidate(pod)
 	})
-	// When capacity or the eviction limit is short, pods with a higher priority go first.
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b), corev1helpers.PodPriority(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(pods, inOrderOfEviction)
 	for _, pod := range pods {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -43,6 +43,19 @@ func (l *loop) pass(ctx context.Context, cause trigger) error {
 		}
 	}
 	return nil
+}
+
+// inOrderOfEviction decides who moves when capacity or the eviction limit is short: pods
+// that prefer to stay come last, and otherwise a higher priority comes first.
+func inOrderOfEviction(a, b *corev1.Pod) int {
+	switch stays := policy.PrefersToStay(a); {
+	case stays == policy.PrefersToStay(b):
+		return cmp.Or(cmp.Compare(corev1helpers.PodPriority(b), corev1helpers.PodPriority(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	case stays:
+		return 1
+	default:
+		return -1
+	}
 }
 
 // loadModel brings the model up to date, and returns the cluster's pods.
@@ -60,23 +73,44 @@ func (l *loop) isCandidate(pod *corev1.Pod) bool {
 	return err == nil && isAvailable(node) && pod.DeletionTimestamp == nil && l.judge.policy.Covers(pod.Namespace)
 }
 
+// consider returns the verdict on a lifted pod. A protected pod keeps the target that it
+// would have had.
+func (l *loop) consider(ctx context.Context, pod *corev1.Pod) (verdict, error) {
+	v, err := l.judge.consider(ctx, pod)
+	if v.target == "" || err != nil {
+		return v, err
+	}
+	allowed, protections := l.judge.policy.Allowing(pod, l.cluster.claims)
+	if protections[v.rule] == "" {
+		return v, nil
+	}
+	// The pod may still have to move for another rule, against which it is not protected.
+	others := l.judge
+	others.policy = allowed
+	if other, err := others.consider(ctx, pod); other.target != "" || err != nil {
+		return other, err
+	}
+	v.obstacle, v.detail = protected, fmt.Sprintf("%s; annotate it with %s to allow this", protections[v.rule], policy.EvictAnnotation)
+	return v, nil
+}
+
 // decide acts on a lifted pod, and returns the node to expect it on.
 func (l *loop) decide(ctx context.Context, pod *corev1.Pod) string {
-	v, err := l.judge.consider(ctx, pod)
+	v, err := l.consider(ctx, pod)
 	result, detail := v.obstacle, v.detail
 	if err != nil {
 		result, detail = failed, err.Error()
-	} else if v.target != "" {
+	} else if v.target != "" && v.obstacle == "" {
 		var obstacle string
 		result, obstacle = l.evict(ctx, pod, v.target)
 		detail = cmp.Or(obstacle, detail)
 	}
 	l.report.decided(pod, result, v.target, detail)
 
-	switch result {
-	case evicted, wouldEvict:
-		l.round.count(pod)
+	if _, moving := l.moves.underway[ownerOf(pod)]; moving || result == wouldEvict {
 		return v.target
+	}
+	switch result {
 	case queued, ownerUnready, budget, failed:
 		l.round.waiting.Insert(ownerOf(pod))
 		l.nextRetry = time.Now().Add(retryDelay)

@@ -30,6 +30,7 @@ import (
 	"github.com/master/master/internal/scheduling/gpu"
 	"github.com/master/master/internal/scheduling/profiles"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/upstream/collectors"
 	"github.com/master/master/pkg/component"
 	"github.com/master/master/pkg/config"
 )
@@ -111,8 +112,13 @@ func (c *configured) run(ctx context.Context, attempt component.Attempt) error {
 	if err != nil {
 		return err
 	}
+	informerName, releaseName, err := collectors.NameInformers("master-" + Name)
+	if err != nil {
+		return err
+	}
+	defer releaseName()
 	ctx, cancel := context.WithCancel(ctx)
-	informers := scheduler.NewInformerFactory(client, 0, nil)
+	informers := scheduler.NewInformerFactory(client, 0, informerName)
 	defer informers.Shutdown()
 	defer cancel()
 

@@ -102,6 +102,11 @@ func (r *report) decided(pod *corev1.Pod, result outcome, target, detail string)
 	}
 }
 
+// cancelled reports a move that has no outcome, because no replacement is due.
+func (r *report) cancelled(pod *corev1.Pod, why string) {
+	r.events.Event(pod, corev1.EventTypeNormal, "RebalanceCancelled", "No replacement is expected: "+why)
+}
+
 func (r *report) moved(pod *corev1.Pod, helped bool, message string) {
 	finishedMoves.WithLabelValues(fmt.Sprint(helped)).Inc()
 	if helped {

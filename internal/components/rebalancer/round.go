@@ -10,25 +10,26 @@ import (
 
 // round counts the evictions since the last trigger, which is what limits apply to.
 type round struct {
-	total               uint
-	byNode, byNamespace map[string]uint
+	total               int
+	byNode, byNamespace map[string]int
 	// waiting are the owners to look at again.
 	waiting sets.Set[types.UID]
 }
 
 func newRound() *round {
-	return &round{byNode: map[string]uint{}, byNamespace: map[string]uint{}, waiting: sets.New[types.UID]()}
+	return &round{byNode: map[string]int{}, byNamespace: map[string]int{}, waiting: sets.New[types.UID]()}
 }
 
-func (r *round) count(pod *corev1.Pod) {
-	r.total++
-	r.byNode[pod.Spec.NodeName]++
-	r.byNamespace[pod.Namespace]++
+// count adds an eviction, or with a change of -1 takes it back.
+func (r *round) count(pod *corev1.Pod, change int) {
+	r.total += change
+	r.byNode[pod.Spec.NodeName] += change
+	r.byNamespace[pod.Namespace] += change
 }
 
 // limitReached names the limit that another eviction would exceed.
 func (r *round) limitReached(limits policy.Limits, pod *corev1.Pod) string {
-	reached := func(limit *uint, count uint) bool { return limit != nil && count >= *limit }
+	reached := func(limit *uint, count int) bool { return limit != nil && uint(count) >= *limit }
 	switch {
 	case reached(limits.Total, r.total):
 		return "maxNoOfPodsToEvictTotal"

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/suggest"
@@ -21,7 +22,7 @@ const (
 	taintStrategy        = "RemovePodsViolatingNodeTaints"
 	antiAffinityStrategy = "RemovePodsViolatingInterPodAntiAffinity"
 	spreadStrategy       = "RemovePodsViolatingTopologySpreadConstraint"
-	// evictor appears in most policies. Without args, it matches the rebalancer's own behaviour.
+	// evictor protects pods. As in the descheduler, it is on whatever the lists of plugins say.
 	evictor = "DefaultEvictor"
 )
 
@@ -31,6 +32,16 @@ var extensionPoints = map[string][]string{
 	"balance":           {spreadStrategy},
 	"filter":            {evictor},
 	"preevictionfilter": {evictor},
+	// Generated policies have these, with empty lists.
+	"presort": nil,
+	"sort":    nil,
+}
+
+// disablable is what a disabled list may name. A typo there would leave a plugin enabled.
+// The wildcard stands for the plugins that are on by default, and no strategy is.
+var disablable = []string{
+	"*", evictor, nodeAffinityStrategy, taintStrategy, antiAffinityStrategy, spreadStrategy,
+	"HighNodeUtilization", "LowNodeUtilization", "PodLifeTime", "RemoveDuplicates", "RemoveFailedPods", "RemovePodsHavingTooManyRestarts",
 }
 
 type file struct {
@@ -47,7 +58,8 @@ type profile struct {
 		Args json.RawMessage `json:"args"`
 	} `json:"pluginConfig"`
 	Plugins map[string]struct {
-		Enabled []string `json:"enabled"`
+		Enabled  []string `json:"enabled"`
+		Disabled []string `json:"disabled"`
 	} `json:"plugins"`
 }
 
@@ -56,7 +68,7 @@ var shape = userfile.Shape{
 	ArgsOf: func(plugin string) reflect.Type {
 		return map[string]reflect.Type{
 			nodeAffinityStrategy: reflect.TypeFor[affinityArgs](), spreadStrategy: reflect.TypeFor[spreadArgs](),
-			taintStrategy: reflect.TypeFor[scoped](), antiAffinityStrategy: reflect.TypeFor[scoped](), evictor: reflect.TypeFor[struct{}](),
+			taintStrategy: reflect.TypeFor[scoped](), antiAffinityStrategy: reflect.TypeFor[scoped](), evictor: reflect.TypeFor[evictorArgs](),
 		}[plugin]
 	},
 }
@@ -80,13 +92,18 @@ func parse(data []byte) (Policy, error) {
 	if err := decode(data, &f); err != nil {
 		errs = append(errs, err)
 	}
-	policy := Policy{Limits: f.Limits, scopes: map[Rule][]Namespaces{}}
+	policy := Policy{Limits: f.Limits, scopes: map[Rule][]scope{}}
+	// A policy may move nothing if it has switched its strategies off again.
+	deliberate := false
 	for _, p := range f.Profiles {
+		for _, lists := range p.Plugins {
+			deliberate = deliberate || len(lists.Enabled) > 0 && len(lists.Disabled) > 0
+		}
 		for _, err := range p.addTo(policy) {
 			errs = append(errs, fmt.Errorf("profile %q: %w", p.Name, err))
 		}
 	}
-	if err := abridge.Join(errs); err != nil || len(policy.scopes) > 0 {
+	if err := abridge.Join(errs); err != nil || len(policy.scopes) > 0 || deliberate {
 		return policy, err
 	}
 	return policy, errors.New("no strategy is enabled, so nothing would ever move; enable one under a profile's plugins")
@@ -99,27 +116,48 @@ func decode[T any](data []byte, into *T) error {
 	return json.Unmarshal(data, into)
 }
 
-func (p profile) addTo(policy Policy) (errs []error) {
-	enabled := map[string]json.RawMessage{evictor: nil}
+// plugins returns the enabled plugins with no args yet, and the names in the disabled lists.
+func (p profile) plugins() (enabled map[string]json.RawMessage, disabled []string, errs []error) {
+	enabled = map[string]json.RawMessage{evictor: nil}
 	points := slices.Sorted(maps.Keys(extensionPoints))
 	for _, point := range slices.Sorted(maps.Keys(p.Plugins)) {
-		supported, known := extensionPoints[point]
+		// Policies spell preEvictionFilter both ways.
+		supported, known := extensionPoints[strings.ToLower(point)]
 		if !known {
 			errs = append(errs, fmt.Errorf("plugins.%s is not supported%s", point, suggest.Among(point, points)))
 			continue
 		}
-		for _, name := range p.Plugins[point].Enabled {
+		lists := p.Plugins[point]
+		for _, name := range lists.Disabled {
+			if disabled = append(disabled, name); !slices.Contains(disablable, name) {
+				errs = append(errs, fmt.Errorf("plugins.%s.disabled names the unknown plugin %q%s", point, name, suggest.Among(name, disablable)))
+			}
+		}
+		for _, name := range lists.Enabled {
+			if slices.Contains(lists.Disabled, name) {
+				continue
+			}
 			if enabled[name] = nil; !slices.Contains(supported, name) {
 				errs = append(errs, fmt.Errorf("%s is not supported under plugins.%s%s", name, point, suggest.Among(name, supported)))
 			}
 		}
 	}
+	return enabled, disabled, errs
+}
+
+func (p profile) addTo(policy Policy) []error {
+	enabled, disabled, errs := p.plugins()
 	for _, config := range p.PluginConfig {
-		if earlier, ok := enabled[config.Name]; !ok || earlier != nil {
-			errs = append(errs, fmt.Errorf("the pluginConfig of %s is repeated, or its plugin is not enabled; remove it", config.Name))
-		} else {
+		switch earlier, ok := enabled[config.Name]; {
+		case ok && earlier == nil:
 			enabled[config.Name] = config.Args
+		case ok || !slices.Contains(disabled, config.Name):
+			errs = append(errs, fmt.Errorf("the pluginConfig of %s is repeated, or its plugin is not enabled; remove it", config.Name))
 		}
+	}
+	protects, err := readProtections(enabled[evictor])
+	if err != nil {
+		errs = append(errs, fmt.Errorf("the args of %s: %w", evictor, err))
 	}
 	for _, name := range slices.Sorted(maps.Keys(enabled)) {
 		rules, namespaces, err := readArgs(name, enabled[name])
@@ -130,7 +168,7 @@ func (p profile) addTo(policy Policy) (errs []error) {
 			errs = append(errs, fmt.Errorf("the args of %s: %w", name, err))
 		}
 		for _, rule := range rules {
-			policy.scopes[rule] = append(policy.scopes[rule], namespaces)
+			policy.scopes[rule] = append(policy.scopes[rule], scope{namespaces, protects})
 		}
 	}
 	return errs

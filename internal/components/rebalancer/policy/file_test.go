@@ -18,6 +18,39 @@ func read(t *testing.T, text string) (Policy, error) {
 	return ReadFile(path)
 }
 
+// with returns a policy of one profile.
+func with(strategy, pluginConfig string) string {
+	return head + "profiles: [{name: p, plugins: {deschedule: {enabled: [" + strategy + "]}}, pluginConfig: [" + pluginConfig + "]}]"
+}
+
+func TestDisabledPlugins(t *testing.T) {
+	policy, err := read(t, head+`profiles:
+- name: generated
+  pluginConfig:
+  - {name: PodLifeTime, args: {maxPodLifeTimeSeconds: 60}}
+  - {name: RemovePodsViolatingNodeTaints, args: {namespaces: {include: [shop]}}}
+  plugins:
+    presort: {enabled: null, disabled: null}
+    sort: {enabled: null, disabled: null}
+    balance: {disabled: ["*"]}
+    filter: {disabled: [DefaultEvictor]}
+    preEvictionFilter: {enabled: [DefaultEvictor], disabled: null}
+    deschedule:
+      enabled: [PodLifeTime, RemovePodsViolatingNodeTaints, RemovePodsViolatingInterPodAntiAffinity]
+      disabled: [PodLifeTime, RemovePodsViolatingNodeTaints]
+`)
+	if err != nil || policy.Applies(Taints, "shop") || !policy.Applies(PodAntiAffinity, "shop") {
+		t.Errorf("the policy is %+v (error %v)", policy, err)
+	}
+	if _, protections := policy.Allowing(replica(ownedBy("DaemonSet", true)), nil); len(protections) == 0 {
+		t.Error("disabling the evictor has lifted its protections")
+	}
+	policy, err = read(t, head+"profiles: [{plugins: {deschedule: {enabled: ["+taintStrategy+"], disabled: ["+taintStrategy+"]}}}]")
+	if err != nil || policy.Covers("shop") {
+		t.Errorf("with its only strategy disabled, the policy is %+v (error %v)", policy, err)
+	}
+}
+
 func TestProfilesAddUp(t *testing.T) {
 	policy, err := read(t, "\uFEFF"+strings.ReplaceAll(head+`maxNoOfPodsToEvictPerNamespace: 2
 profiles:
@@ -49,9 +82,6 @@ profiles:
 }
 
 func TestRefusalsNameTheSetting(t *testing.T) {
-	with := func(strategy, args string) string {
-		return head + "profiles: [{name: p, plugins: {deschedule: {enabled: [" + strategy + "]}}, pluginConfig: [" + args + "]}]"
-	}
 	taints := func(args string) string { return with(taintStrategy, "{name: "+taintStrategy+", args: {"+args+"}}") }
 	for _, c := range []struct{ text, want string }{
 		{"", "no strategy is enabled"},
@@ -62,13 +92,16 @@ func TestRefusalsNameTheSetting(t *testing.T) {
 		{head + "profils: []", `:3: the key "profils" is unknown or not supported; did you mean "profiles"?`},
 		{head + "nodeSelector: a=b", `"nodeSelector"`},
 		{head + "maxNoOfPodsToEvictTotal: -1", "maxNoOfPodsToEvictTotal"},
-		{head + "profiles: [{plugins: {sort: {}}}]", "plugins.sort"},
-		{head + "profiles: [{plugins: {deschedule: {disabled: [a]}}}]", "disabled"},
+		{head + "profiles: [{plugins: {evict: {}}}]", "plugins.evict"},
+		{head + "profiles: [{plugins: {deschedule: {disabled: [PodLifetime]}}}]", `disabled names the unknown plugin "PodLifetime"; did you mean "PodLifeTime"?`},
 		{with("PodLifeTime", ""), "PodLifeTime is not supported"},
 		{with(spreadStrategy, ""), "not supported under plugins.deschedule"},
 		{with(nodeAffinityStrategy, ""), "nodeAffinityType must list"},
 		{with(nodeAffinityStrategy, "{name: "+nodeAffinityStrategy+", args: {nodeAffinityType: [soft]}}"), `cannot be "soft"`},
-		{with(taintStrategy, "{name: DefaultEvictor, args: {nodeFit: true}}"), `"nodeFit"`},
+		{with(taintStrategy, "{name: DefaultEvictor, args: {minReplicas: 2}}"), `"minReplicas"`},
+		{with(taintStrategy, "{name: DefaultEvictor, args: {noEvictionPolicy: mandatory}}"), `did you mean "Mandatory"?`},
+		{with(taintStrategy, "{name: DefaultEvictor, args: {podProtections: {extraEnabled: [PodsWithoutPDB]}}}"), `"PodsWithoutPDB" is not supported`},
+		{with(taintStrategy, "{name: DefaultEvictor, args: {podProtections: {config: {PodsWithPVC: {protectedStorageClasses: [{name: a}]}}}}}"), "would protect nothing"},
 		{with(taintStrategy, "{name: "+antiAffinityStrategy+"}"), antiAffinityStrategy + " is repeated, or its plugin is not enabled"},
 		{taints("excludedTaints: [a]"), `"excludedTaints"`},
 		{taints("nodeAffinityType: [a]"), `"nodeAffinityType"`},

@@ -38,23 +38,29 @@ type Limits struct {
 	Total        *uint `json:"maxNoOfPodsToEvictTotal"`
 }
 
-// Policy is a set of rules, each for some namespaces.
+// scope is the pods that one profile may move for the sake of a rule.
+type scope struct {
+	Namespaces
+	protections
+}
+
+// Policy is a set of rules, each for some pods.
 type Policy struct {
 	Limits
-	scopes map[Rule][]Namespaces
+	scopes map[Rule][]scope
 }
 
 // Default has every rule for every namespace, and no limits.
 func Default() Policy {
-	all := []Namespaces{{}}
-	return Policy{scopes: map[Rule][]Namespaces{
+	all := []scope{{}}
+	return Policy{scopes: map[Rule][]scope{
 		RequiredNodeAffinity: all, Taints: all, PodAntiAffinity: all, RequiredSpread: all, PreferredNodeAffinity: all, PreferredSpread: all,
 	}}
 }
 
 // Applies reports whether a rule counts in a namespace.
 func (p Policy) Applies(rule Rule, namespace string) bool {
-	return slices.ContainsFunc(p.scopes[rule], func(scope Namespaces) bool { return scope.has(namespace) })
+	return slices.ContainsFunc(p.scopes[rule], func(s scope) bool { return s.has(namespace) })
 }
 
 // Covers reports whether any rule counts in a namespace.
