@@ -126,4 +126,30 @@ func TestNamespaceSecurity(t *testing.T) {
 	if untouched, err := admit("default", nil); err != nil || untouched.RunAsUser != nil {
 		t.Errorf("in a namespace that has not opted in: %v, %v", untouched, err)
 	}
+
+	admitGroups := func(groups ...int64) (*corev1.PodSecurityContext, error) {
+		pod := harness.Pod("tried")
+		pod.Namespace, pod.Spec.SecurityContext = "eighth", &corev1.PodSecurityContext{SupplementalGroups: groups}
+		admitted, err := client.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return admitted.Spec.SecurityContext, err
+	}
+	for _, c := range []struct {
+		annotation      string
+		fsGroup         int64
+		inside, outside []int64
+	}{
+		{"=5000/10,6000-6009", 5000, []int64{5009, 6000, 6009}, []int64{1700, 5010, 6010}},
+		{"-", 1700, []int64{1799}, []int64{1800, 5000}},
+	} {
+		m.CLI("kubectl", "annotate", "--overwrite", "namespace", "eighth", "openshift.io/sa.scc.supplemental-groups"+c.annotation)
+		harness.Eventually(t, "the policy to apply the groups", func() error {
+			applied, err := admitGroups(c.inside...)
+			return harness.Unless(err == nil && ptr.Deref(applied.FSGroup, 0) == c.fsGroup, "%v, %v", applied, err)
+		})
+		for _, group := range c.outside {
+			if _, err := admitGroups(group); err == nil || !strings.Contains(err.Error(), "the groups of this namespace") {
+				t.Errorf("the group %d, under the annotation %s: %v", group, c.annotation, err)
+			}
+		}
+	}
 }
