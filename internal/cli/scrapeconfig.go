@@ -18,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/telemetry/scrape"
@@ -27,23 +28,41 @@ import (
 
 const scrapeUser = "system:master:prometheus"
 
+// These are the values of --for.
+const (
+	forPrometheus     = "prometheus"
+	forMixin          = "kubernetes-mixin"
+	forKubePrometheus = "kube-prometheus"
+)
+
 func (a *app) scrapeConfigCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "scrape-config",
 		Short: "Issue a metrics-only credential, and print a Prometheus config that uses it",
 		Long: `Print a Prometheus configuration for this master's components, with the usual job names.
 Run it beside a running API server, and again after a split with a --target for each unit.
-Each run replaces the credential's files; earlier credentials stay valid until they expire.`,
+Each run replaces the credential's files; earlier credentials stay valid until they expire.
+
+With --for kubernetes-mixin, the configuration suits that project's alerts and dashboards, and etcd's.
+With --for kube-prometheus, print Services and a ServiceMonitor instead, and issue no credential.`,
 		Example: `  master scrape-config > prometheus.yml
-  master scrape-config --credentials-dir /etc/prometheus/master --target 10.0.0.7:8445`,
+  master scrape-config --credentials-dir /etc/prometheus/master --target 10.0.0.7:8445
+  master scrape-config --for kube-prometheus | master kubectl apply -f -`,
 		Args: exactly(),
 	}
 	flags := command.Flags()
+	stack := flags.String("for", forPrometheus, "the monitoring `stack`: prometheus, kubernetes-mixin or kube-prometheus")
 	dirFlag := flags.String("credentials-dir", "", "the `directory` for the credential's files (default: monitoring in the data directory)")
 	lifetime := flags.Duration("valid-for", pki.DefaultLifetime, "how long the credential is valid")
 	others := flags.StringSlice("target", nil, "the status port of a further running master or split unit, as `HOST:PORT` (repeatable)")
 	stock := flags.StringSlice("stock", nil, "a stock program, as scheduler=`HOST:PORT` or controllers=HOST:PORT (repeatable)")
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		if stacks := []string{forPrometheus, forMixin, forKubePrometheus}; !slices.Contains(stacks, *stack) {
+			return usagef("--for cannot be %q%s", *stack, suggest.Among(*stack, stacks))
+		}
+		if *stack == forKubePrometheus && (flags.Changed("credentials-dir") || flags.Changed("valid-for")) {
+			return usagef("kube-prometheus uses the token of its service account; leave out --credentials-dir and --valid-for")
+		}
 		if *lifetime <= 0 {
 			return usagef("--valid-for must be above zero")
 		}
@@ -63,11 +82,19 @@ Each run replaces the credential's files; earlier credentials stay valid until t
 		if err != nil {
 			return err
 		}
+		targets = append(targets, stockTargets...)
+		if *stack == forKubePrometheus {
+			return printKubePrometheus(command, store, targets)
+		}
 		tls, err := issueScrapeCredential(store, dir, *lifetime)
 		if err != nil {
 			return err
 		}
-		config, err := scrape.Config(append(targets, stockTargets...), tls)
+		write := scrape.Config
+		if *stack == forMixin {
+			write = scrape.MixinConfig
+		}
+		config, err := write(targets, tls)
 		if err != nil {
 			return err
 		}
@@ -114,13 +141,32 @@ func (a *app) scrapeTargets(ctx context.Context, store pki.Store, others []strin
 		if address == report.StatusAddress {
 			continue // so that one command line serves on each of several masters
 		}
-		target, err := scrape.Discover(ctx, address, scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: credentials.StatusName})
+		target, err := scrape.Discover(ctx, address, statusTLS(store))
 		if err != nil {
 			return nil, fmt.Errorf("--target %s: %w; name the status port of a running process of this cluster, which this host can reach", address, err)
 		}
 		targets = append(targets, target)
 	}
 	return targets, nil
+}
+
+func statusTLS(store pki.Store) scrape.TLS {
+	return scrape.TLS{CAFile: store.CACert(pki.ServingCA), ServerName: credentials.StatusName}
+}
+
+// printKubePrometheus prints the objects for targets, of which this process is the first.
+func printKubePrometheus(command *cobra.Command, store pki.Store, targets []scrape.Target) error {
+	// The control socket does not tell which stock ports are open.
+	own, err := scrape.Discover(command.Context(), targets[0].Address, statusTLS(store))
+	if err != nil {
+		return fmt.Errorf("this master's status port, %s: %w; its --advertise-address must be one that this host and the pods can reach", own.Address, err)
+	}
+	targets[0] = own
+	objects, err := scrape.KubePrometheus(targets, credentials.StatusName)
+	if err == nil {
+		_, err = command.OutOrStdout().Write(objects)
+	}
+	return err
 }
 
 func issueScrapeCredential(store pki.Store, dir string, lifetime time.Duration) (scrape.TLS, error) {

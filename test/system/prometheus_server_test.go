@@ -3,9 +3,11 @@
 package system
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -32,13 +34,19 @@ type prometheusServer struct {
 	*harness.Process
 	t       *testing.T
 	address string
+	client  *http.Client
 }
 
 func startPrometheus(t *testing.T, printedConfig string) prometheusServer {
+	return launchPrometheus(t, "prometheus", printedConfig, func(command *exec.Cmd) *exec.Cmd { return command }, nil)
+}
+
+// launchPrometheus runs Prometheus in the network that enter puts it in and that dial reaches.
+func launchPrometheus(t *testing.T, program, printedConfig string, enter func(*exec.Cmd) *exec.Cmd, dial func(context.Context, string, string) (net.Conn, error)) prometheusServer {
 	dir, address := t.TempDir(), harness.Loopback(harness.Port(t))
 	config := harness.WriteFile(t, filepath.Join(dir, "prometheus.yml"), fmt.Sprintf("%srule_files: [%q]\n", printedConfig, monitoringFile("rules.yaml")))
-	command := prometheusCommand(t, "prometheus", "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address)
-	return prometheusServer{harness.Launch(t, command), t, address}
+	command := prometheusCommand(t, program, "--config.file", config, "--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", address)
+	return prometheusServer{harness.Launch(t, enter(command)), t, address, &http.Client{Transport: &http.Transport{DialContext: dial}}}
 }
 
 func prometheusGet[Data any](p prometheusServer, path string) (Data, error) {
@@ -47,7 +55,7 @@ func prometheusGet[Data any](p prometheusServer, path string) (Data, error) {
 		Data  Data
 		Error string
 	}
-	response, err := http.Get("http://" + p.address + "/api/v1/" + path)
+	response, err := p.client.Get("http://" + p.address + "/api/v1/" + path)
 	if err != nil {
 		return answer.Data, err
 	}
@@ -80,13 +88,17 @@ func (p prometheusServer) await(expression string) {
 // awaitTargets waits until there are just so many targets in each job, all up.
 func (p prometheusServer) awaitTargets(want map[string]int) {
 	p.t.Helper()
+	maps.DeleteFunc(want, func(_ string, count int) bool { return count == 0 })
 	harness.Eventually(p.t, "every target to be up", func() error {
 		data, err := prometheusGet[struct {
-			ActiveTargets []struct{ ScrapePool, ScrapeURL, Health, LastError string }
+			ActiveTargets []struct {
+				Labels                       struct{ Job string }
+				ScrapeURL, Health, LastError string
+			}
 		}](p, "targets")
 		found := map[string]int{}
 		for _, target := range data.ActiveTargets {
-			if found[target.ScrapePool]++; target.Health != "up" {
+			if found[target.Labels.Job]++; target.Health != "up" {
 				return fmt.Errorf("%+v", target)
 			}
 		}

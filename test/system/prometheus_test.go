@@ -32,16 +32,21 @@ func TestPrometheusAllInOne(t *testing.T) {
 	schedulerFile := m.Write("scheduler.yaml", "")
 	m.StartReady("--simulated-nodes", "1", "--scheduler-arg", "config="+schedulerFile)
 	harness.Deploy(t, m.Client(), "web", 1)
-	p := startPrometheus(t, m.CLI("scrape-config"))
+	p, mixin := startPrometheus(t, m.CLI("scrape-config")), startPrometheus(t, m.CLI("scrape-config", "--for", "kubernetes-mixin"))
 	p.awaitTargets(map[string]int{"master": 1, "etcd": 1, "apiserver": 1, "kube-controller-manager": 1, "kube-scheduler": 1, "master-simulated-nodes": 1})
 	p.requireNothingDoubled()
 	requireShippedQueriesHaveSeries(t, p)
 	requireOwnFamiliesPassLint(t, m)
+	mixin.awaitTargets(map[string]int{"master": 1, "etcd": 1, "kube-apiserver": 1, "kube-controller-manager": 1, "kube-scheduler": 1, "master-simulated-nodes": 1})
+	requireStockSelectorsMatch(mixin, "kube-apiserver", 1)
+	requireShippedQueriesHaveSeries(t, mixin)
 
 	m.Write("scheduler.yaml", "profiles: [")
 	m.Try("restart", "scheduler")
 	p.await(`ALERTS{alertname="MasterComponentInBackoff", component="scheduler", alertstate="firing"}`)
 	p.await(`ALERTS{alertname="MasterNoLeader", component="scheduler"}`)
+	// The stock alerts for a program that is down look only at up.
+	mixin.await(`max(up{job="kube-scheduler"}) == 0 and min(up{job!="kube-scheduler"}) == 1`)
 	if others, err := p.query(`ALERTS{component!="scheduler", alertstate="firing"}`); len(others) > 0 || err != nil {
 		t.Errorf("other alerts fire too: %v (%v)", others, err)
 	}
@@ -62,6 +67,8 @@ func TestPrometheusSplit(t *testing.T) {
 	m.CLI("kubectl", "create", "job", "once", "--image=app")
 
 	p := startPrometheus(t, m.CLI("scrape-config", "--target", harness.Loopback(unit.StatusPort)))
+	mixin := startPrometheus(t, m.CLI("scrape-config", "--for", "kubernetes-mixin", "--target", harness.Loopback(unit.StatusPort)))
+	requireStockSelectorsMatch(mixin, "kube-apiserver", 2)
 	p.awaitTargets(map[string]int{"master": 2, "etcd": 1, "apiserver": 1, "kube-controller-manager": 2, "kube-scheduler": 1, "master-simulated-nodes": 1})
 	p.requireNothingDoubled()
 	requireShippedQueriesHaveSeries(t, p)

@@ -82,7 +82,8 @@ func New(components func() []Component, further ...prometheus.Collector) *Metric
 
 	// The API server's /metrics includes the process view and the stock ports do not, so
 	// scraping them all yields the process's series once.
-	collectors.Install(m.Gatherer(apiserver, ProcessView))
+	collectors.Install(m.StockGatherer(apiserver, ProcessView))
+	countClients()
 	return m
 }
 

@@ -29,9 +29,11 @@ func (m *Metrics) Views() []string {
 }
 
 // Gatherer returns the series of the views, or of all when none is named.
-func (m *Metrics) Gatherer(views ...string) prometheus.Gatherer {
+func (m *Metrics) Gatherer(views ...string) prometheus.Gatherer { return m.gatherer(views, false) }
+
+func (m *Metrics) gatherer(views []string, stock bool) prometheus.Gatherer {
 	return prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		s := &scrape{componentList: m.components(), views: views, families: map[string]*dto.MetricFamily{}, seen: map[string]bool{}}
+		s := &scrape{componentList: m.components(), views: views, stock: stock, families: map[string]*dto.MetricFamily{}, seen: map[string]bool{}}
 		err := errors.Join(
 			s.take(legacyregistry.DefaultGatherer, s.kubernetesViews),
 			s.take(prometheus.DefaultGatherer, s.defaultViews),
@@ -48,7 +50,9 @@ func (m *Metrics) Gatherer(views ...string) prometheus.Gatherer {
 // scrape selects series from the registries.
 type scrape struct {
 	componentList
-	views    []string
+	views []string
+	// stock is set for the layout of StockGatherer.
+	stock    bool
 	families map[string]*dto.MetricFamily
 	// seen holds the families gathered so far. It removes duplicates, since two registries
 	// both describe the Go runtime and the process.
@@ -65,11 +69,15 @@ func (s *scrape) take(registry prometheus.Gatherer, viewsOf func(family string) 
 			continue
 		}
 		s.seen[name] = true
-		views := viewsOf(name)
-		family.Metric = slices.DeleteFunc(family.Metric, func(series *dto.Metric) bool {
-			view, found := s.first(views(series)...)
-			return !found || !s.wants(view) || series.Gauge != nil && s.isDown(view)
-		})
+		if s.stock && hasPrefix(name, runtimeFamilies...) {
+			family.Metric = s.stockSeries(family)
+		} else {
+			views := viewsOf(name)
+			family.Metric = slices.DeleteFunc(family.Metric, func(series *dto.Metric) bool {
+				view, found := s.first(views(series)...)
+				return !found || !s.wants(view) || series.Gauge != nil && s.isDown(view)
+			})
+		}
 		if len(family.Metric) > 0 {
 			s.families[name] = family
 		}

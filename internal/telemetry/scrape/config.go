@@ -4,6 +4,7 @@ package scrape
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,15 @@ type Target struct {
 	Components []string
 	// Stock is set for a stock program, which has one component and no views.
 	Stock bool
+	// StockPorts holds the stock ports that the process has open, by component.
+	StockPorts map[string]int
+}
+
+func (t Target) views() []string {
+	if t.Stock {
+		return t.Components
+	}
+	return append([]string{processView}, t.Components...)
 }
 
 // TLS is the TLS configuration with which Prometheus connects to its targets.
@@ -49,28 +59,56 @@ type staticConfig struct {
 }
 
 const (
-	processView = "process"
-	groupPrefix = "controllers-"
+	processView   = "process"
+	apiserverView = "apiserver"
+	groupPrefix   = "controllers-"
+	groupLabel    = "controller_group"
+
+	// A view's name follows these paths.
+	plainViews = "/metrics/"
+	stockViews = "/metrics/stock/"
 )
 
 // jobNames holds the views whose job is not "master-VIEW".
 var jobNames = map[string]string{
-	processView: "master", "etcd": "etcd", "apiserver": "apiserver",
+	processView: "master", "etcd": "etcd", apiserverView: "apiserver",
 	"controllers": "kube-controller-manager", "scheduler": "kube-scheduler",
+}
+
+// jobOf returns the job of a view, and its controller group if it is one.
+func jobOf(view string) (job, group string) {
+	if group, isGroup := strings.CutPrefix(view, groupPrefix); isGroup {
+		// A group's controllers belong on the same dashboards as the other controllers.
+		return jobNames["controllers"], group
+	}
+	return cmp.Or(jobNames[view], "master-"+view), ""
 }
 
 // Config returns a whole Prometheus configuration, in which each series of each
 // target is scraped once.
 func Config(targets []Target, tls TLS) ([]byte, error) {
+	return write(targets, tls, plainViews, jobNames[apiserverView])
+}
+
+// MixinConfig is Config for the alerts and dashboards of kubernetes-mixin and etcd's mixin.
+func MixinConfig(targets []Target, tls TLS) ([]byte, error) {
+	return write(targets, tls, stockViews, "kube-apiserver")
+}
+
+func write(targets []Target, tls TLS, views, apiserverJob string) ([]byte, error) {
 	var config prometheusConfig
 	config.Global.ScrapeInterval, config.Global.EvaluationInterval = "15s", "15s"
 	for _, target := range targets {
-		if target.Stock {
-			config.add(target.Components[0], target.Address, "/metrics", tls)
-			continue
-		}
-		for _, view := range append([]string{processView}, target.Components...) {
-			config.add(view, target.Address, "/metrics/"+view, tls)
+		for _, view := range target.views() {
+			job, group := jobOf(view)
+			if view == apiserverView {
+				job = apiserverJob
+			}
+			path := views + view
+			if target.Stock {
+				path = "/metrics"
+			}
+			config.add(job, group, target.Address, path, tls)
 		}
 	}
 	var out bytes.Buffer
@@ -80,15 +118,10 @@ func Config(targets []Target, tls TLS) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func (c *prometheusConfig) add(view, address, path string, tls TLS) {
+func (c *prometheusConfig) add(name, group, address, path string, tls TLS) {
 	labels := map[string]string{}
-	if group, isGroup := strings.CutPrefix(view, groupPrefix); isGroup {
-		// A group's controllers belong on the same dashboards as the other controllers.
-		view, labels["controller_group"] = "controllers", group
-	}
-	name, stock := jobNames[view]
-	if !stock {
-		name = "master-" + view
+	if group != "" {
+		labels[groupLabel] = group
 	}
 	i := slices.IndexFunc(c.Jobs, func(j *job) bool { return j.Name == name })
 	if i < 0 {

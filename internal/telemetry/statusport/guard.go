@@ -85,7 +85,7 @@ type permission struct {
 
 var (
 	// The stock roles of a Prometheus allow /metrics and nothing below it.
-	readsSeries    = permission{monitoring: true, impliedBy: metricsPath}
+	readsSeries    = permission{monitoring: true, impliedBy: "/metrics"}
 	readsResources = permission{monitoring: true}
 	debugs         = permission{}
 )

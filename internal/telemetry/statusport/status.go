@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,12 +19,7 @@ import (
 	"github.com/master/master/internal/telemetry/metrics"
 )
 
-const (
-	shutdownTimeout = 200 * time.Millisecond
-
-	metricsPath   = "/metrics"
-	resourcesPath = "/metrics/resources"
-)
+const shutdownTimeout = 200 * time.Millisecond
 
 // Server is the status port of a process.
 type Server struct {
@@ -36,34 +32,28 @@ type Server struct {
 	Statuses  func() []supervisor.Status
 	Metrics   *metrics.Metrics
 	Profiling bool
+
+	// stockPorts holds the number of each open stock port, by component.
+	stockPorts sync.Map
 }
 
 // Serve answers on listener until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return s.serve(ctx, listener, func(mux *http.ServeMux, g *guard) {
+		mux.HandleFunc("GET /livez", s.live)
 		mux.HandleFunc("GET /healthz", s.live)
 		mux.Handle("GET /readyz", readiness(s.Statuses))
-		mux.Handle("GET "+metricsPath, g.protect(expose(s.Metrics.Gatherer()), readsSeries))
-		mux.Handle("GET "+metricsPath+"/{view}", g.protect(http.HandlerFunc(s.serveView), readsSeries))
-		mux.Handle("GET "+resourcesPath, g.protect(expose(prometheus.GathererFunc(metrics.Resources)), readsResources))
+		mux.HandleFunc("GET /stock-ports", s.listStockPorts)
+		mux.Handle("GET /metrics", g.protect(expose(s.Metrics.Gatherer()), readsSeries))
+		mux.Handle("GET /metrics/{view}", g.protect(s.byView(s.view), readsSeries))
+		mux.Handle("GET /metrics/stock/{view}", g.protect(s.byView(s.stockView), readsSeries))
+		mux.Handle("GET /metrics/resources", g.protect(expose(prometheus.GathererFunc(metrics.Resources)), readsResources))
 		if s.Profiling {
 			// pprof's cmdline handler is omitted, because flags can hold secrets.
-			for name, handler := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace} {
-				mux.Handle("/debug/pprof/"+name, g.protect(handler, debugs))
-			}
-		}
-	})
-}
-
-// ServeStock answers on listener as the stock program of a component would:
-// with that component's health and metrics at the usual paths.
-func (s *Server) ServeStock(ctx context.Context, listener net.Listener, component string) error {
-	return s.serve(ctx, listener, func(mux *http.ServeMux, g *guard) {
-		mux.Handle("GET /healthz", readiness(s.only(component)))
-		mux.Handle("GET /readyz", readiness(s.only(component)))
-		mux.Handle("GET "+metricsPath, g.protect(expose(s.Metrics.Gatherer(component)), readsSeries))
-		if component == "scheduler" {
-			mux.Handle("GET "+resourcesPath, g.protect(expose(prometheus.GathererFunc(metrics.Resources)), readsResources))
+			mux.Handle("/debug/pprof/", g.protect(http.HandlerFunc(pprof.Index), debugs))
+			mux.Handle("/debug/pprof/profile", g.protect(http.HandlerFunc(pprof.Profile), debugs))
+			mux.Handle("/debug/pprof/symbol", g.protect(http.HandlerFunc(pprof.Symbol), debugs))
+			mux.Handle("/debug/pprof/trace", g.protect(http.HandlerFunc(pprof.Trace), debugs))
 		}
 	})
 }
@@ -79,7 +69,6 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, addRoutes fun
 	}
 	serving.ClientCA = g.clientCA
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /livez", s.live)
 	addRoutes(mux, g)
 
 	stopped, listenerStopped, err := serving.Serve(mux, shutdownTimeout, ctx.Done())
