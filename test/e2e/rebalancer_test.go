@@ -320,5 +320,48 @@ profiles:
 		// With no interval, a round that reaches its limit is still followed by another.
 		r.configure(policy("default", 1))
 		r.awaitPlaces("away", 2, allAtHome)
+		r.remove("away")
+	})
+
+	step("the descheduler's protections", func(t *testing.T, r rebalancing) {
+		r.configure("interval: 10ms, policyFile: " + r.Write("protections.yaml", `
+apiVersion: descheduler/v1alpha2
+kind: DeschedulerPolicy
+profiles:
+- name: home
+  plugins: {deschedule: {enabled: [RemovePodsViolatingNodeAffinity, PodLifeTime], disabled: [PodLifeTime]}}
+  pluginConfig:
+  - {name: RemovePodsViolatingNodeAffinity, args: {nodeAffinityType: [preferredDuringSchedulingIgnoredDuringExecution]}}
+  - {name: DefaultEvictor, args: {podProtections: {extraEnabled: [PodsWithPVC], config: {PodsWithPVC: {protectedStorageClasses: [{name: slow}]}}}}}
+`))
+		r.CLI("kubectl", "create", "-f", r.Write("volume.yaml", `---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: data}, spec: {storageClassName: slow, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /absent}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: slow, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+`))
+		r.cordonHome(true)
+		stateful := r.deploy("stateful", 1, func(pod *corev1.PodTemplateSpec) {
+			pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+		})[0]
+		unwilling := r.deploy("unwilling", 1, func(pod *corev1.PodTemplateSpec) {
+			pod.Annotations = map[string]string{"descheduler.alpha.kubernetes.io/prefer-no-eviction": "true"}
+		})[0]
+		// With no room in the quota, this pod's move lasts until its owner is deleted.
+		doomed := r.deploy("doomed", 1, nil)[0]
+		r.CLI("kubectl", "create", "quota", "full", "--hard", "pods=0")
+		r.CLI("kubectl", "wait", "quota/full", "--for=jsonpath={.status.hard.pods}=0")
+		r.cordonHome(false)
+		awaitPodEvent(t, r.client, stateful.Name, "protected storage class slow")
+		awaitPodEvent(t, r.client, unwilling.Name, "prefer-no-eviction")
+		awaitPodEvent(t, r.client, doomed.Name, "Evicted from")
+		r.remove("stateful", "unwilling", "doomed")
+		awaitPodEvent(t, r.client, doomed.Name, "its owner was deleted")
+		r.CLI("kubectl", "delete", "quota", "full")
+	})
+
+	step("lost answers", func(t *testing.T, r rebalancing) {
+		r.Write("master.yaml", "without: [scheduler]\n"+rebalancingConfig(""))
+		r.CLI("reload")
+		checkLostAnswers(t, r.Master)
 	})
 }
