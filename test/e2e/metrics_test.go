@@ -18,6 +18,7 @@ import (
 
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/supervisor"
+	"github.com/master/master/internal/telemetry/metrics"
 	"github.com/master/master/test/harness"
 )
 
@@ -68,7 +69,8 @@ func TestMonitoring(t *testing.T) {
 		name  string
 		check func(*testing.T, monitored)
 	}{
-		{"views", checkViews}, {"stock ports", checkStockPorts}, {"access", checkMetricsAccess}, {"log", checkLogNamesComponents},
+		{"views", checkViews}, {"stock ports", checkStockPorts}, {"promises", checkPromisesAreServed},
+		{"access", checkMetricsAccess}, {"log", checkLogNamesComponents},
 		{"gauges after restarts", checkGaugesAfterRestarts}, {"failure", checkFailureIsReported},
 		{"removal", checkRemovedComponent}, {"outages", checkMetricsInOutages},
 	} {
@@ -84,9 +86,9 @@ var processFamilies = regexp.MustCompile(`^(go|process|promhttp|master|rest_clie
 func checkViews(t *testing.T, m monitored) {
 	examples := map[string][]string{
 		"etcd":            {"etcd_server_has_leader", "grpc_server_handled_total"},
-		"apiserver":       {"apiserver_request_total", "etcd_request_duration_seconds", "apiserver_storage_size_bytes", `workqueue_depth{name="crd_finalizer"}`},
-		"controllers":     {"node_collector_", `workqueue_depth{name="deployment"}`, `leader_election_master_status{name="kube-controller-manager"}`},
-		"scheduler":       {"scheduler_schedule_attempts_total", `leader_election_master_status{name="kube-scheduler"}`},
+		"apiserver":       {"apiserver_request_total", "etcd_request_duration_seconds", "apiserver_storage_size_bytes", `workqueue_depth{name="crd_finalizer"}`, "informer_queued_items"},
+		"controllers":     {"node_collector_", `workqueue_depth{name="deployment"}`, `leader_election_master_status{name="kube-controller-manager"}`, "informer_queued_items"},
+		"scheduler":       {"scheduler_schedule_attempts_total", `leader_election_master_status{name="kube-scheduler"}`, "informer_queued_items"},
 		"simulated-nodes": {`workqueue_adds_total{name="simulated_pods"}`},
 		"process": {
 			"go_goroutines", "process_resident_memory_bytes", "rest_client_requests_total", "kubernetes_build_info", "master_build_info",
@@ -137,12 +139,20 @@ func checkStockPorts(t *testing.T, m monitored) {
 		m.schedulerPort:   {"scheduler_pending_pods", "node_collector_"},
 		m.controllersPort: {"node_collector_", "scheduler_pending_pods"},
 	} {
-		if _, body := m.GetFrom(port, "/metrics", admin); !strings.Contains(body, c.has) || strings.Contains(body, c.lacks) || strings.Contains(body, "go_goroutines") {
+		if _, body := m.GetFrom(port, "/metrics", admin); !strings.Contains(body, c.has) || strings.Contains(body, c.lacks) || strings.Contains(body, "process_open_fds") {
 			t.Errorf("the port with %s serves:\n%s", c.has, body)
+		} else {
+			harness.Contains(t, body, `go_goroutines{shared_with="apiserver"}`, "rest_client_requests_total")
 		}
-		for path, want := range map[string]int{"/healthz": http.StatusOK, "/livez": http.StatusOK, "/readyz": http.StatusOK, "/metrics": http.StatusUnauthorized} {
+		for path, want := range map[string]int{"/healthz": http.StatusOK, "/livez": http.StatusOK, "/readyz": http.StatusOK, "/metrics": http.StatusUnauthorized, "/metrics/slis": http.StatusUnauthorized} {
 			if code, _ := m.GetFrom(port, path, nil); code != want {
 				t.Errorf("anonymous %s on the port with %s: %d", path, c.has, code)
+			}
+		}
+		_, body := m.GetFrom(port, "/metrics/slis", admin)
+		for _, family := range []string{"kubernetes_healthcheck{", "kubernetes_healthchecks_total{"} {
+			if sum, _ := harness.ParseSeries(t, body).Sum(family); sum != 2 {
+				t.Errorf("after one probe of each kind, /metrics/slis has:\n%s", body)
 			}
 		}
 	}
@@ -228,6 +238,15 @@ func checkGaugesAfterRestarts(t *testing.T, m monitored) {
 	}
 	create("second")
 	expect(2)
+	for _, view := range []string{"controllers", "scheduler"} {
+		version := fmt.Sprintf(`informer_store_resource_version{group="",name=%q,resource="pods"`, metrics.DefaultLease(view).Name)
+		before, _ := m.Scrape("/metrics/" + view).Sum(version)
+		m.CLI("kubectl", "label", "pod", "second", view+"=seen")
+		harness.Eventually(t, "the new attempt's informers to report", func() error {
+			now, _ := m.Scrape("/metrics/" + view).Sum(version)
+			return harness.Unless(now > before, "%s stays at %v", version, now)
+		})
+	}
 	m.AwaitSeries("/metrics/process", `master_component_restarts_total{component="scheduler",reason="Requested"}`, 1)
 
 	service := m.Write("service.yaml", `
@@ -262,6 +281,11 @@ func checkFailureIsReported(t *testing.T, m monitored) {
 		m.AwaitSeries("/metrics/scheduler", "leader_election_master_status", 0)
 		if code, body := m.GetFrom(m.schedulerPort, "/healthz", nil); code != http.StatusServiceUnavailable || strings.Contains(body, "scheduler.yaml") {
 			t.Errorf("the scheduler's /healthz: %d %s", code, body)
+		}
+		for path, port := range map[string]int{"/metrics": m.schedulerPort, "/metrics/slis": m.schedulerPort, "/metrics/stock/scheduler": m.StatusPort} {
+			if code, _ := m.GetFrom(port, path, harness.Config(t, m.AdminKubeconfig())); code != http.StatusServiceUnavailable {
+				t.Errorf("%s of a scheduler that is down: %d", path, code)
+			}
 		}
 		if code, _ := m.GetFrom(m.controllersPort, "/healthz", nil); code != http.StatusOK {
 			t.Errorf("the controllers' /healthz: %d", code)
@@ -352,6 +376,8 @@ func TestMonitoringMistakes(t *testing.T) {
 		{[]string{"scrape-config", "--target", "https://127.0.0.1:1"}, 2, "HOST:PORT"},
 		{[]string{"scrape-config", "--target", "127.0.0.1:1", "--stock", "scheduler=127.0.0.1:1"}, 2, "named twice"},
 		{[]string{"scrape-config", "--stock", "etcd=127.0.0.1:1"}, 2, "NAME=HOST:PORT"},
+		{[]string{"scrape-config", "--for", "kube-promethues"}, 2, `did you mean "kube-prometheus"?`},
+		{[]string{"scrape-config", "--for", "kube-prometheus", "--valid-for", "1h"}, 2, "leave out"},
 		{[]string{"config", "view", "--config", m.Write("ports.yaml", "status: {schedulerPort: 8444}")}, 2, "is the same as statusPort"},
 		{[]string{"config", "validate", "--config", m.Write("tls.yaml", "status: {certFile: absent.pem, keyFile: absent.pem}")}, 2, "absent.pem"},
 		{[]string{"config", "validate", "--config", m.Write("ca.yaml", "status: {clientCAFile: ca.yaml}")}, 2, "want PEM certificates"},

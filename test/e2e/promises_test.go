@@ -21,16 +21,24 @@ import (
 	"github.com/master/master/test/harness"
 )
 
-var addPromises = flag.Bool("add-promises", false, "add what is new to testdata/promises.txt")
+var addPromises = flag.Bool("add-promises", false, "add what is new to the records in testdata")
 
 // Everything that a release has offered must keep working, so the record only grows.
 func TestPromisesAreKept(t *testing.T) {
 	t.Parallel()
-	const record = "testdata/promises.txt"
+	compareRecord(t, "testdata/promises.txt", slices.Concat(exportedAPI(t), commandLine(t, harness.New(t)), configFields(t)))
+	compareRecord(t, routesRecord, routes(t))
+	compareRecord(t, metricsRecord, metricFamilies(t))
+}
+
+func readRecord(t *testing.T, record string) sets.Set[string] {
 	text, err := os.ReadFile(record)
 	harness.Must(t, err)
-	promised := sets.New(strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })...)
-	offered := sets.New(slices.Concat(exportedAPI(t), commandLine(t, harness.New(t)), configFields(t))...)
+	return sets.New(strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })...)
+}
+
+func compareRecord(t *testing.T, record string, lines []string) {
+	promised, offered := readRecord(t, record), sets.New(lines...)
 	for _, line := range sets.List(promised.Difference(offered)) {
 		t.Errorf("gone or changed: %s", line)
 	}
