@@ -35,9 +35,11 @@ func newMovable(t *testing.T) *movable {
 	haBalance(t, endpoint, []string{harness.Loopback(m.SecurePort), harness.Loopback(m.apiPort)})
 	m.args = []string{"--endpoint", endpoint.Addr().String(), "--peer-port", strconv.Itoa(m.peerPort), "--config", m.configure()}
 	m.StartReady(m.args...)
-	m.client = kubernetes.NewForConfigOrDie(harness.Config(t, m.Kubeconfig("ada", "system:masters")))
+	config := harness.Config(t, m.Kubeconfig("ada", "system:masters"))
+	m.client = kubernetes.NewForConfigOrDie(config)
+	config.QPS, config.Burst = 30, 1 // this leaves some CPU for the programs that start
 	m.CLI("kubectl", "create", "secret", "generic", "old", "--from-literal=key=before")
-	m.ledger.Load(t, m.client)
+	m.ledger.Load(t, kubernetes.NewForConfigOrDie(config))
 	return m
 }
 
