@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -31,7 +32,7 @@ Kubernetes cannot revoke a certificate, so a copy of the unit's keys stays valid
 			if err != nil {
 				return usageError{err}
 			}
-			if pid := units.RunningFrom(local); pid != 0 {
+			if pid := cmp.Or(units.RunningFrom(local), units.RunningFrom(unit.Dir)); pid != 0 {
 				return usagef("the unit still runs, as process %d; first run `%s`", pid, shell.Join("systemctl", "disable", "--now", unit.Service))
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), splitTimeout)
@@ -64,8 +65,9 @@ func wipeUnit(unit units.Unit, local string) (notes []string, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("the unit is retired, but its keys are still on disk: %w; delete %s yourself", err, local)
 	}
+	notes = []string{"Its keys in " + local + " are deleted. If you copied that directory to another host, delete it there too."}
 	if len(left) > 0 {
-		notes = append(notes, "Its keys are deleted. "+local+" still holds "+strings.Join(left, ", ")+".")
+		notes = append(notes, local+" still holds "+strings.Join(left, ", ")+".")
 	}
 	return notes, nil
 }

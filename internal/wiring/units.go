@@ -124,6 +124,10 @@ func (s *Spec) LeftBehind() []string {
 	if err != nil {
 		problems = append(problems, "split units: "+err.Error())
 	}
+	if api := recorded.Of(apiserver.Name); s.splitAPI && s.RunsEtcd() && len(api) == 1 && api[0].GatewayURL == "" {
+		problems = append(problems, fmt.Sprintf("the unit %s was left behind: it does not use the embedded etcd, which has the master's data; "+
+			"stop it, take apiserver out of `without`, and reload", api[0]))
+	}
 	for _, unit := range recorded {
 		called, current := unit.APIServerURL, s.EndpointURL
 		if unit.GatewayURL != "" {

@@ -189,6 +189,11 @@ func TestEtcdAndAPIServerMoveToStockUnitsAndBack(t *testing.T) {
 		m.retire(api, apiDir)
 	})
 
+	// Even while it is stopped, the unit that has the data cannot be retired.
+	etcd.Terminate()
+	m.refuse("depends on the unit", "retire", etcdDir)
+	etcd = harness.LaunchUnit(t, etcdDir)
+
 	// A restart does what a reload would.
 	m.configure()
 	m.Stop()

@@ -28,9 +28,10 @@ func (u *unit) userSettings() []string {
 				"To avoid that, keep its directory, its program and its folders where any user can reach them, and split again.", u.User, path))
 		}
 	}
-	// With the prefix +, a command runs as root and outside the sandbox.
+	// With the prefix +, a command runs as root and outside the sandbox. So it must follow no
+	// link that the unit may have made, although the directory itself may be one.
 	chown := func(setting, owner string) string {
-		return strings.Replace(systemd.CommandSetting(setting, "/bin/chown", "-R", "-H", owner, u.Dir), "=", "=+", 1)
+		return strings.Replace(systemd.CommandSetting(setting, "/bin/chown", "-R", "-P", owner, u.Dir+"/."), "=", "=+", 1)
 	}
 	switch u.User {
 	case currentUser():

@@ -102,6 +102,12 @@ type Working struct {
 
 // RecordWorking records the settings of a spec that have now worked.
 func RecordWorking(spec *wiring.Spec, working Working) error {
+	// Once etcd.servers has worked, a split etcd unit is an external etcd like any other.
+	if metadata, _ := spec.Dir.ReadMetadata(); metadata.EtcdUnit != "" && !spec.OwnsEtcd() {
+		if err := spec.Dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.EtcdUnit = "" }); err != nil {
+			return err
+		}
+	}
 	wanted := identityOf(spec)
 	return updateIdentity(spec.Dir, func(identity *datadir.Identity) {
 		identity.Datastore, identity.EtcdPrefix, identity.ServiceCIDRs = wanted.Datastore, wanted.EtcdPrefix, wanted.ServiceCIDRs
@@ -115,12 +121,6 @@ func RecordWorking(spec *wiring.Spec, working Working) error {
 // AllowChange erases some of IdentityParts from the record, so that the next start that
 // works decides them. The caller must hold the directory's lock.
 func AllowChange(dir datadir.Dir, parts []string) error {
-	if slices.Contains(parts, partDatastore) {
-		// From now on a split etcd unit is an external etcd like any other.
-		if err := dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.EtcdUnit = "" }); err != nil {
-			return err
-		}
-	}
 	return updateIdentity(dir, func(identity *datadir.Identity) {
 		if slices.Contains(parts, partDatastore) {
 			identity.Datastore, identity.EtcdPrefix, identity.ClusterUID = "", "", ""

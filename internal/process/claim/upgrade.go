@@ -24,7 +24,7 @@ func (o Options) prepareUpgrade(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", spec.Dir, err)
 	case !upgrade:
 		return nil
-	case !metadata.HasDatastore || !spec.RunsEtcd():
+	case !metadata.HasDatastore || !spec.OwnsEtcd():
 		o.Log.Warn("Upgrading with no snapshot, since the datastore is not here; a rollback needs etcd's own backup")
 		return nil
 	}

@@ -42,7 +42,7 @@ func New(s *state.State) *Maintenance {
 		Dir: s.Spec().Dir, Log: s.Log, LearnerTimeout: learnerTimeout,
 		Local: func() membership.Local {
 			spec := s.Spec()
-			local := membership.Local{ServerURL: spec.AdvertisedURL, PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings}
+			local := membership.Local{ServerURL: spec.AdvertisedURL, PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings, UsesUnit: spec.UsesEtcdUnit()}
 			recorded, _ := spec.Units().List() // the status reports a damaged record
 			for _, unit := range recorded.Of(etcd.Name) {
 				local.UnitPeerURL = unit.PeerURL

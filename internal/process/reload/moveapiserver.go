@@ -71,6 +71,15 @@ func (r *Reloader) moveAPIServer(ctx context.Context, next *wiring.Spec) Result 
 	return result
 }
 
+// goBack undoes a move that has failed after its settings were applied.
+func (r *Reloader) goBack(ctx context.Context, previous *wiring.Spec, cause error) Result {
+	back := r.transact(ctx, previous)
+	if back.Outcome != Applied {
+		back.Notes = append(back.Notes, "The previous settings do not work either: "+back.Error)
+	}
+	return Result{Outcome: Undone, Error: cause.Error(), Notes: back.Notes}
+}
+
 // awaitReady waits until the API server at one of the URLs is ready.
 func awaitReady(ctx context.Context, spec *wiring.Spec, urls ...string) error {
 	config, err := clientconfig.LoadKubeconfig(credentials.SupervisorKubeconfig(spec.Dir))

@@ -41,7 +41,10 @@ func checkMoves(ctx context.Context, running, next *wiring.Spec) error {
 				return fmt.Errorf("the unit %s calls etcd's unit, and would lose its datastore; fold it back first, and run `master retire %s`", unit, unit.Name)
 			}
 		}
-		return errors.Join(err, claim.CheckPeerPort(ctx, next))
+		if err != nil || running.Components.Has(etcd.Name) {
+			return err
+		}
+		return claim.CheckPeerPort(ctx, next)
 	}
 	return nil
 }
@@ -79,19 +82,20 @@ func (r *Reloader) moveEtcd(ctx context.Context, next *wiring.Spec) Result {
 }
 
 func (r *Reloader) moveEtcdOut(ctx context.Context, move *membership.Move, next *wiring.Spec) Result {
-	previous := r.state.Spec()
 	if err := move.PromoteUnit(ctx); err != nil {
 		return withNote(refused(err), move.RemoveUnit(ctx))
 	}
 	result := r.transact(ctx, next.Keeping(etcd.Name))
-	if result.Outcome == Applied {
-		if err := move.RemoveEmbedded(ctx); err != nil {
-			result = r.goBack(ctx, previous, fmt.Errorf("removing the embedded etcd from its cluster: %w", err))
-		}
-	}
 	if result.Outcome != Applied {
-		result.Notes = append(result.Notes, "etcd's unit cannot be used again. Stop it, retire it, and split again.")
-		return withNote(result, errors.Join(move.LeadHere(ctx), move.RemoveUnit(ctx)))
+		if err := errors.Join(move.LeadHere(ctx), move.RemoveUnit(ctx)); err != nil {
+			return unfinished(result, err)
+		}
+		result.Notes = append(result.Notes, "etcd's unit has been removed from the cluster. Stop it, retire it, and split again.")
+		return result
+	}
+	// After a failure here, the embedded etcd may or may not be a member, so there is no going back.
+	if err := move.RemoveEmbedded(ctx); err != nil {
+		return unfinished(Result{Outcome: Undone, Error: "the embedded etcd did not leave its cluster"}, err)
 	}
 	_, err := r.set(ctx, next)
 	return withNote(result, errors.Join(err, move.DiscardEmbedded()))
@@ -125,7 +129,7 @@ func (r *Reloader) moveEtcdBack(ctx context.Context, move *membership.Move, next
 	}
 	// The embedded etcd may have a vote, so it must run until it has been removed.
 	if err := move.RemoveEmbedded(ctx); err != nil {
-		return withNote(result, err)
+		return unfinished(result, err)
 	}
 	_, err := r.set(ctx, previous)
 	return withNote(result, errors.Join(err, move.DiscardEmbedded()))
@@ -141,7 +145,7 @@ func (r *Reloader) startEmbedded(ctx context.Context, move *membership.Move, run
 	var status supervisor.Status
 	r.state.Supervisor.Await(waiting, func(statuses []supervisor.Status) bool {
 		status, _ = supervisor.Find(statuses, etcd.Name)
-		return status.State.Ready() || status.Failures > 0
+		return status.State.Ready() || status.State == supervisor.Backoff
 	})
 	if !status.State.Ready() {
 		return fmt.Errorf("the embedded etcd did not join its unit; check that the unit can reach %s: %s%s", running.Peer.URL(), status.Detail, status.LastError)
@@ -149,13 +153,10 @@ func (r *Reloader) startEmbedded(ctx context.Context, move *membership.Move, run
 	return move.LeadHere(ctx)
 }
 
-// goBack undoes a move that has failed after its settings were applied.
-func (r *Reloader) goBack(ctx context.Context, previous *wiring.Spec, cause error) Result {
-	back := r.transact(ctx, previous)
-	if back.Outcome != Applied {
-		back.Notes = append(back.Notes, "The previous settings do not work either: "+back.Error)
-	}
-	return Result{Outcome: Undone, Error: cause.Error(), Notes: back.Notes}
+// unfinished is the result of a move that could go neither on nor back.
+func unfinished(result Result, err error) Result {
+	result.Notes = append(result.Notes, "The move is half done ("+err.Error()+"). etcd's unit may have the only copy of the data: keep it running, and reload again.")
+	return result
 }
 
 // withNote adds the failure of a step that only tidies up.

@@ -25,6 +25,8 @@ type Local struct {
 	PeerURL   string
 	// UnitPeerURL is that of its split etcd unit, if it has one.
 	UnitPeerURL string
+	// UsesUnit is set while the API server uses that unit. Only a Move may then change the members.
+	UsesUnit bool
 	// Settings returns the settings on which masters must agree.
 	Settings func() map[string]string
 }
@@ -85,7 +87,7 @@ func (m *Manager) Reconcile(ctx context.Context, cluster *Cluster) error {
 	m.changing.Lock()
 	defer m.changing.Unlock()
 	metadata, err := m.Dir.ReadMetadata()
-	if err != nil || !metadata.Membership.Clustered {
+	if err != nil || !metadata.Membership.Clustered || m.Local().UsesUnit {
 		return err
 	}
 	members, err := cluster.Members(ctx)

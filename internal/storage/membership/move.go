@@ -134,6 +134,9 @@ func (m *Move) DiscardEmbedded() error {
 // AddEmbedded adds the embedded etcd to the unit's cluster as a learner. Once started,
 // that etcd promotes itself.
 func (m *Move) AddEmbedded(ctx context.Context) error {
+	if metadata, err := m.dir.ReadMetadata(); err != nil || metadata.EtcdUnit == "" {
+		return err // an unfinished move has left it a member
+	}
 	if err := m.DiscardEmbedded(); err != nil {
 		return err
 	}
