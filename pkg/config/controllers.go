@@ -14,6 +14,9 @@ type Controllers struct {
 	Args Args `yaml:"args,omitempty"`
 	// Groups run some controllers under their own Leases instead of the main Lease.
 	Groups []ControllerGroup `yaml:"groups,omitempty"`
+	// ManualKubeletApproval leaves the requests for kubelets' serving certificates to
+	// another approver. Set it if their CA is also trusted for the API server.
+	ManualKubeletApproval bool `yaml:"manualKubeletApproval,omitempty"`
 }
 
 // ControllerGroup is a set of controllers with a Lease of its own. It runs as the

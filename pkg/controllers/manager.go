@@ -47,6 +47,9 @@ func (m manager) configureGroup(g group) (component.Plan, error) {
 }
 
 func (m manager) plan(l *layout, chosen []string, settings config.Args, p splitPlan, run func(context.Context, builtin.Attempt, controllerSet) error) component.Plan {
+	if m.ManualKubeletApproval {
+		settings = append(slices.Clip(settings), m.origins.Arg("manual-kubelet-approval", "true", "controllers.manualKubeletApproval"))
+	}
 	return component.Plan{
 		// The components refer to each other's Leases, so the Lease settings are fixed here from
 		// Options.Defaults. The process's own defaults must not change them.
@@ -67,7 +70,7 @@ func (m manager) plan(l *layout, chosen []string, settings config.Args, p splitP
 					return supervisor.Because(supervisor.ReasonConfig, err)
 				}
 				defer cfg.EventBroadcaster.Shutdown()
-				return run(ctx, attempt, controllerSet{cfg, m.registry})
+				return run(ctx, attempt, controllerSet{cfg, m.registry, !m.ManualKubeletApproval})
 			},
 		},
 	}

@@ -34,6 +34,8 @@ var informerName sync.Mutex
 type controllerSet struct {
 	cfg      *appconfig.Config
 	registry registry
+	// approvesKubelets is set if master's approver runs beside upstream's.
+	approvesKubelets bool
 }
 
 // run builds the chosen controllers and runs them until ctx ends. It must be called
@@ -126,7 +128,7 @@ func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, 
 		}
 		keep(controller)
 	}
-	if shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
+	if s.approvesKubelets && shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
 		client, err := clients.root.Client(nodecerts.Name)
 		if err != nil {
 			return err
