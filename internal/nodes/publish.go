@@ -84,7 +84,7 @@ func (p Publisher) write(ctx context.Context, d document, update bool) error {
 	if current != "" && !update {
 		return nil
 	}
-	wanted, err := d.update(current)
+	wanted, err := d.sparingKubeadms(stored).update(current)
 	if err != nil {
 		return fmt.Errorf("its entry %s cannot be read: %w; correct it, or delete the ConfigMap to have it written anew", d.key, err)
 	}
