@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"os"
+	"testing"
 	"time"
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -52,11 +53,17 @@ func (m *Master) AuditedWrites() []Write {
 	m.t.Helper()
 	log, err := os.ReadFile(m.Path("audit.log"))
 	Must(m.t, err)
+	return ParseAuditLog(m.t, log)
+}
+
+// ParseAuditLog returns the writes in an API server's audit log.
+func ParseAuditLog(t testing.TB, log []byte) []Write {
+	t.Helper()
 	var writes []Write
 	// The last line may be half written.
 	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
 		var event auditv1.Event
-		Must(m.t, json.Unmarshal(line, &event))
+		Must(t, json.Unmarshal(line, &event))
 		if event.ObjectRef == nil || event.ResponseStatus == nil {
 			continue
 		}
