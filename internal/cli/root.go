@@ -105,6 +105,7 @@ func (a *app) root() *cobra.Command {
 		a.waitCommand(),
 		a.restartCommand(),
 		a.reloadCommand(),
+		a.adoptCommand(),
 		a.splitCommand(),
 		a.configCommand(),
 		a.certsCommand(),

@@ -11,13 +11,17 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// crossSigner returns nil if the leaf has no cross-signer, or one that cannot sign. Such an
+// crossSigner returns nil if the leaf needs no cross-signer, or has one that cannot sign. Such an
 // authority is reported elsewhere, and must not hold up this leaf's renewal.
 func (s Store) crossSigner(leaf Leaf) *signer {
 	if leaf.CrossSigner == "" {
 		return nil
 	}
 	parent, _ := s.load(leaf.CrossSigner)
+	// In a cluster that came from kubeadm, one CA is both authorities.
+	if own, err := s.read(leaf.Authority); err == nil && parent != nil && own.cert.Equal(parent.cert) {
+		return nil
+	}
 	return parent
 }
 

@@ -90,7 +90,13 @@ func Check(file string) (revision int64, err error) {
 
 // Restore creates a single-member datastore in dir from a database copy at the given
 // revision. dir must not have a datastore.
-func Restore(file string, revision int64, dir datadir.Dir, member string) (err error) {
+func Restore(file string, revision int64, dir datadir.Dir, member string) error {
+	// Clients may have seen revisions that the snapshot lacks, including those after an
+	// earlier restore. The current time in microseconds is greater than all of them.
+	return restore(file, dir, member, uint64(max(minRevisionBump, time.Now().UnixMicro()-revision)))
+}
+
+func restore(file string, dir datadir.Dir, member string, revisionBump uint64) (err error) {
 	defer containPanic(&err)
 	return snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
 		SnapshotPath: file, OutputDataDir: dir.Etcd(), Name: member,
@@ -99,10 +105,8 @@ func Restore(file string, revision int64, dir datadir.Dir, member string) (err e
 		InitialClusterToken: rand.Text(),
 		// A copy of a stopped etcd lacks etcd's trailing hash. The archive has its own checksum.
 		SkipHashCheck: true,
-		// Clients may have seen revisions that the snapshot lacks, including those after an
-		// earlier restore. The current time in microseconds is greater than all of them.
-		RevisionBump:  uint64(max(minRevisionBump, time.Now().UnixMicro()-revision)),
-		MarkCompacted: true,
+		RevisionBump:  revisionBump,
+		MarkCompacted: revisionBump > 0,
 	})
 }
 
