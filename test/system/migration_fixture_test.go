@@ -228,6 +228,8 @@ func (m *migration) listObjects(t *testing.T) map[string]string {
 		delete(object.Object, "status")
 		object.SetResourceVersion("")
 		object.SetGeneration(0)
+		// A node's taints follow its conditions.
+		unstructured.RemoveNestedField(object.Object, "spec", "taints")
 		// cluster-info has a signature for each token.
 		if data, ok := object.Object["data"].(map[string]any); ok {
 			maps.DeleteFunc(data, func(key string, _ any) bool { return strings.HasPrefix(key, "jws-") })

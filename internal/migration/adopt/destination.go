@@ -28,6 +28,9 @@ func (p *Plan) checkDataDir() error {
 	if err := checkWritable(string(p.Dir), "--data-dir"); err != nil {
 		return err
 	}
+	if p.Dir.IsBeingReplaced() {
+		return nil // Apply finishes that, and checks again
+	}
 	metadata, err := p.Dir.ReadMetadata()
 	if err != nil || metadata.Format == 0 && !p.Dir.HasEtcdData() {
 		return err

@@ -35,17 +35,15 @@ func (p *Plan) leaveOutArg(pod *staticPod, arg config.Arg, reason string) {
 }
 
 // convertFlags carries over the remaining flags, and produces the configuration file.
-func (p *Plan) convertFlags(ctx context.Context) (err error) {
-	defaults, err := p.defaults(ctx)
-	if err != nil {
-		return fmt.Errorf("kubeadm's settings cannot be carried over:\n%w", err)
-	}
+func (p *Plan) convertFlags(ctx context.Context) error {
 	for _, pod := range []*staticPod{p.pods.apiserver, p.pods.controllers, p.pods.scheduler} {
 		p.leaveOutOldGates(pod)
 	}
+	bare := *p.config
 	for {
-		p.fillArgs(defaults)
-		if err = p.Validate(p.config); err == nil {
+		p.fillArgs(nil)
+		err := p.Validate(p.config)
+		if err == nil {
 			break
 		}
 		if !p.leaveOutUnsupported(err.Error()) {
@@ -55,18 +53,23 @@ func (p *Plan) convertFlags(ctx context.Context) (err error) {
 	if p.keys.encryption != nil {
 		p.noteMountedPaths(p.pods.apiserver, p.pods.apiserver.value("encryption-provider-config"), p.store().EncryptionConfig())
 		p.leaveOut(p.pods.apiserver, reasonCopied, "encryption-provider-config")
-		p.fillArgs(defaults)
 	}
+	// This follows validation, which sets the feature gates that configuring a component needs.
+	defaults, err := p.defaults(ctx, &bare)
+	if err != nil {
+		return err
+	}
+	p.fillArgs(defaults)
 	p.text, err = configfile.Marshal(p.config, "Written by `master adopt`, from kubeadm's files.", "serviceCIDRs")
 	return err
 }
 
-// defaults returns, by component, the flags that master would set by itself.
-func (p *Plan) defaults(ctx context.Context) (map[string]config.Args, error) {
-	list, err := p.Resolve(p.config)
+// defaults returns, by component, the flags that master sets for a configuration without args.
+func (p *Plan) defaults(ctx context.Context, bare *config.Config) (map[string]config.Args, error) {
+	list, err := p.Resolve(bare)
 	defaults := map[string]config.Args{}
 	for _, c := range list {
-		plan, _ := c.TryConfigure(ctx) // validation reports the mistakes
+		plan, _ := c.TryConfigure(ctx) // without a component's defaults, all of its flags are written
 		defaults[c.Name] = plan.Settings
 	}
 	return defaults, err

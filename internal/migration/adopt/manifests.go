@@ -106,11 +106,14 @@ func (s *staticPod) read(spec corev1.PodSpec, dir string) error {
 			}
 		}
 	}
+	if command := s.container.Command; len(command) > 0 && slices.Contains([]string{"sh", "bash", "dash", "ash"}, filepath.Base(command[0])) {
+		return fmt.Errorf("its command is %s; list %s and then its flags, with no shell around them", command[0], s.program)
+	}
 	words := s.words()
 	for i := 0; i < len(words); i++ {
 		word := words[i]
 		if !strings.HasPrefix(word, "-") {
-			return fmt.Errorf("word %d of its command is not a flag; list the program and then its flags, with no shell around them", i+2)
+			return fmt.Errorf("word %d of its command is not a flag; write each one as --NAME=VALUE", i+2)
 		}
 		if !strings.Contains(word, "=") && i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
 			i++

@@ -3,6 +3,7 @@ package adopt
 import (
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,16 +25,14 @@ func (p *Plan) PrintFindings(out io.Writer) {
 	}
 	fmt.Fprint(out, ".\n\nFlags that are left out:\n")
 	for _, pod := range p.pods.all() {
-		heading := ""
+		byReason := map[string][]string{}
 		for _, omitted := range p.leftOut {
-			if omitted.pod != pod {
-				continue
+			if omitted.pod == pod {
+				byReason[omitted.reason] = append(byReason[omitted.reason], shell.Join(omitted.arg.String()))
 			}
-			if next := fmt.Sprintf("  %s: %s\n", pod.program, omitted.reason); next != heading {
-				heading = next
-				fmt.Fprint(out, heading)
-			}
-			fmt.Fprintf(out, "    %s\n", shell.Join(omitted.arg.String()))
+		}
+		for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+			fmt.Fprintf(out, "  %s: %s\n    %s\n", pod.program, reason, strings.Join(byReason[reason], "\n    "))
 		}
 	}
 	fmt.Fprintln(out)

@@ -76,6 +76,10 @@ func (d Dir) checkMovable() error {
 	return nil
 }
 
+// IsBeingReplaced reports whether a Replace has taken effect and has not finished. Until
+// FinishReplacement, the directory may then hold parts of two clusters.
+func (d Dir) IsBeingReplaced() bool { return exists(d.join(committedName)) }
+
 // FinishReplacement completes a Replace that had taken effect, and discards one
 // that had not. Call it before reading the directory.
 func (l *Lock) FinishReplacement() (displaced string, err error) {
