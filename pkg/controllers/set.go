@@ -35,6 +35,8 @@ const stockInformers = "kube-controller-manager"
 type controllerSet struct {
 	cfg      *appconfig.Config
 	registry registry
+	// approvesKubelets is set if master's approver runs beside upstream's.
+	approvesKubelets bool
 }
 
 // run builds the chosen controllers and runs them until ctx ends. It must be called
@@ -129,7 +131,7 @@ func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, 
 		}
 		keep(controller)
 	}
-	if shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
+	if s.approvesKubelets && shared.IsControllerEnabled(descriptors[names.CertificateSigningRequestApprovingController]) {
 		client, err := clients.root.Client(nodecerts.Name)
 		if err != nil {
 			return err
