@@ -18,12 +18,14 @@ const maxOmissionsShown = 500
 func (a *app) configImportCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "import FILE",
-		Short: "Convert a kubeadm or OpenShift 3 configuration",
-		Long: `Convert a kubeadm ClusterConfiguration or an OpenShift 3 master-config.yaml, and print
-the result. Whatever is not carried over is listed on standard error, with the reason.
+		Short: "Convert a kubeadm, k3s or OpenShift 3 configuration",
+		Long: `Convert a kubeadm ClusterConfiguration, k3s's config.yaml with the drop-ins in config.yaml.d,
+or an OpenShift 3 master-config.yaml, and print the result.
+Whatever is not carried over is listed on standard error, with the reason.
 Run it on a host that has the files that the configuration names.`,
-		Example: "  master config import kubeadm.yaml > master.yaml",
-		Args:    exactly("FILE"),
+		Example: `  master config import kubeadm.yaml > master.yaml
+  master config import /etc/rancher/k3s/config.yaml > master.yaml`,
+		Args: exactly("FILE"),
 		RunE: func(command *cobra.Command, args []string) error {
 			return withScratchDir(func(scratch datadir.Dir) error {
 				cfg, omitted, err := importer.Import(args[0], func(cfg *config.Config) error {

@@ -102,3 +102,29 @@ apiServer:
 		t.Errorf("want one omission in:\n%s", omitted)
 	}
 }
+
+// The importer's own tests cover k3s's rules. This one adds upstream's checks of the flags.
+func TestImportK3s(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	m.Write("config.yaml.d/audit.yaml", `kube-apiserver-arg+: [audit-log-maxage=7, old-password=hunter2, "etcd-servers=mysql://k3s:hunter2@db"]`)
+	result := m.Try("config", "import", m.Write("config.yaml", `token: hunter2
+tls-san: [api.example.test]
+cluster-domain: lab.internal
+service-node-port-range: 20000-22767
+disable: [traefik, metrics-server]
+egress-selector-mode: cluster
+kube-apiserver-arg: feature-gates=ContextualLogging=false
+kube-controller-manager-arg: [bind-address=0.0.0.0, node-monitor-period=3s]
+etcd-arg: quota-backend-bytes=4294967296
+`))
+	expectExit(t, result, 0, "config.yaml:1: token", "config.yaml:8: kube-controller-manager-arg.bind-address",
+		"audit.yaml:1: kube-apiserver-arg.old-password", "audit.yaml:1: kube-apiserver-arg.etcd-servers", "NetworkPolicies")
+	if all := result.Stdout + result.Stderr; strings.Count(all, "Not carried over") != 7 || strings.Contains(all, "hunter2") || strings.Contains(all, "loopback only") {
+		t.Errorf("want 7 omissions, no secret and no note in:\n%s", all)
+	}
+	harness.Contains(t, result.Stdout+m.CLI("config", "view", "--config", m.Write("master.yaml", result.Stdout)),
+		"api.example.test", "--bind-address=0.0.0.0", "--service-cluster-ip-range=10.43.0.0/16", "--cluster-cidr=10.42.0.0/16", "svc.lab.internal",
+		"--service-node-port-range=20000-22767", "--builtin-addons=coredns,local-storage,kube-proxy,flannel,konnectivity-agent", "--reserved-tcp-ports=",
+		"--feature-gates=ContextualLogging=false", "--audit-log-maxage=7", "--node-monitor-period=3s", "--quota-backend-bytes=4294967296")
+}

@@ -20,13 +20,25 @@ apiServer:
 scheduler: {extraArgs: {c: [d, e]}, other: *n}
 `
 
+const fuzzK3sSample = `tls-san: &n [a.example.test, "b.example.test,::1"]
+tls-san+: *n
+service-cidr: 10.2.0.0/16
+cluster-dns: 10.2.0.10
+disable: traefik,servicelb
+disable-scheduler: yes
+kube-apiserver-arg: [a=b, "c+=d"]
+etcd-snapshot-retention: 3
+`
+
 // Any text gives a valid configuration, or an error that names the file.
 func FuzzImport(f *testing.F) {
 	random := rand.New(rand.NewPCG(1, 1))
 	pieces := []string{"", "\n", " ", ":", "- ", "[", "]", "{", "}", "*n", "<<: ", "~", "---\n", "/"}
-	for range 300 {
-		at := random.IntN(len(fuzzSample) - 8)
-		f.Add(fuzzSample[:at] + pieces[random.IntN(len(pieces))] + fuzzSample[at+random.IntN(8):])
+	for _, sample := range []string{fuzzSample, fuzzK3sSample} {
+		for range 300 {
+			at := random.IntN(len(sample) - 8)
+			f.Add(sample[:at] + pieces[random.IntN(len(pieces))] + sample[at+random.IntN(8):])
+		}
 	}
 	path := filepath.Join(f.TempDir(), "fuzzed.yaml")
 	f.Fuzz(func(t *testing.T, text string) {

@@ -2,7 +2,9 @@
 package importer
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,46 +29,83 @@ type setting struct {
 
 type conversion struct {
 	file, dir string
-	settings  []setting
-	gates     map[string]bool
-	omitted   []string
+	// defaults returns the configuration to which the settings are applied.
+	defaults func() *config.Config
+	settings []setting
+	gates    map[string]bool
+	omitted  []string
 }
 
 // Import converts a file to a configuration that passes validate. It describes
 // each field or flag that it has left out.
 func Import(path string, validate func(*config.Config) error) (cfg *config.Config, omitted []string, err error) {
-	documents, err := userfile.ReadDocuments(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	c := &conversion{file: path, gates: map[string]bool{}}
+	c := &conversion{file: path, gates: map[string]bool{}, defaults: config.Default}
 	if c.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 		return nil, nil, err
 	}
+	// Only k3s's file has no header. k3s also accepts drop-ins without that file.
+	documents, err := userfile.ReadDocuments(path)
+	if slices.ContainsFunc(documents, hasHeader) {
+		err = c.readDocuments(documents)
+	} else if err == nil || errors.Is(err, fs.ErrNotExist) {
+		err = c.readK3s(documents, err)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(c.settings) > maxSettings {
+		return nil, nil, c.tooManySettings()
+	}
+	cfg, err = c.settle(validate)
+	return cfg, c.omitted, err
+}
+
+func hasHeader(root *yaml.Node) bool {
+	if root.Kind != yaml.MappingNode {
+		return false
+	}
+	// Children would hide the header of a document that repeats a key.
+	for pair := range slices.Chunk(root.Content, 2) {
+		if key := pair[0].Value; key == "apiVersion" || key == "kind" {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *conversion) tooManySettings() error {
+	return fmt.Errorf("%s has more than %d settings; is it the right file?", c.file, maxSettings)
+}
+
+func (c *conversion) wrongCount(found int) error {
+	return fmt.Errorf("%s must hold one kubeadm ClusterConfiguration, one k3s configuration or one OpenShift 3 MasterConfig (apiVersion: v1), and it holds %d", c.file, found)
+}
+
+// readDocuments reads a file of kubeadm or of OpenShift.
+func (c *conversion) readDocuments(documents []*yaml.Node) error {
 	converted := 0
 	for _, root := range documents {
-		if err := userfile.CheckKeys(root, path); err != nil {
-			return nil, nil, err
+		if err := userfile.CheckKeys(root, c.file); err != nil {
+			return err
+		}
+		if err := c.checkKubeadmVersion(root); err != nil {
+			return err
 		}
 		if c.read(root) {
 			converted++
 		}
 	}
 	if converted != 1 {
-		return nil, nil, fmt.Errorf("%s must hold one OpenShift 3 MasterConfig (apiVersion: v1) or one kubeadm ClusterConfiguration, and it holds %d", path, converted)
+		return c.wrongCount(converted)
 	}
-	if len(c.settings) > maxSettings {
-		return nil, nil, fmt.Errorf("%s has more than %d settings; is it the right file?", path, maxSettings)
-	}
-	cfg, err = c.settle(validate)
-	return cfg, c.omitted, err
+	return nil
 }
 
 // read reports whether a document is one that describes a control plane.
 func (c *conversion) read(root *yaml.Node) (main bool) {
-	s := source{c, root, map[string]bool{"apiVersion": true, "kind": true}}
+	s := source{conversion: c, root: root, seen: map[string]bool{"apiVersion": true, "kind": true}}
 	version, kind := userfile.Children(root)["apiVersion"].Value, userfile.Children(root)["kind"].Value
-	switch fromKubeadm := strings.HasPrefix(version, "kubeadm.k8s.io/"); {
+	switch fromKubeadm := strings.HasPrefix(version, kubeadmGroup); {
 	case version == "v1" && kind == "MasterConfig":
 		s.openShift()
 	case fromKubeadm && kind == "ClusterConfiguration":
@@ -84,7 +123,7 @@ func (c *conversion) read(root *yaml.Node) (main bool) {
 func (c *conversion) omit(place, reason string) { c.omitted = append(c.omitted, place+": "+reason) }
 
 func (c *conversion) build(settings []setting) *config.Config {
-	cfg := config.Default()
+	cfg := c.defaults()
 	cfg.FeatureGates = c.gates
 	for _, s := range settings {
 		s.apply(cfg)

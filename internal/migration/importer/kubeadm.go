@@ -2,13 +2,33 @@ package importer
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
+	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/pkg/config"
 )
 
-// kubeadmCluster reads a ClusterConfiguration of v1beta3 or v1beta4.
+const kubeadmGroup = "kubeadm.k8s.io/"
+
+// kubeadmVersions are the versions whose fields this file knows.
+var kubeadmVersions = []string{"v1beta3", "v1beta4"}
+
+// checkKubeadmVersion refuses any other version, in which a field may have moved or mean something else.
+func (c *conversion) checkKubeadmVersion(root *yaml.Node) error {
+	header := userfile.Children(root)["apiVersion"]
+	if version, fromKubeadm := strings.CutPrefix(header.Value, kubeadmGroup); fromKubeadm && !slices.Contains(kubeadmVersions, version) {
+		return fmt.Errorf("%s:%d: master does not know the apiVersion %.100q, only kubeadm's %s; convert an older file with `kubeadm config migrate`, or use a newer master",
+			c.file, header.Line, header.Value, strings.Join(kubeadmVersions, " and "))
+	}
+	return nil
+}
+
+// kubeadmCluster reads a ClusterConfiguration.
 func (s source) kubeadmCluster() {
 	carry(s, "controlPlaneEndpoint", "endpoint", func(cfg *config.Config, endpoint string) { cfg.Endpoint = endpoint })
 	carry(s, "apiServer.certSANs", "tlsSANs", func(cfg *config.Config, names []string) { cfg.TLSSANs = names })

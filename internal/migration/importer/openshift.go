@@ -59,6 +59,10 @@ func (s source) carryFlag(path, flag string, target argsOf) {
 
 func (s source) externalEtcd(urls, ca, cert, key string) {
 	carry(s, urls, "etcd.servers", func(cfg *config.Config, servers []string) { cfg.Etcd.Servers = servers })
+	s.etcdFiles(ca, cert, key)
+}
+
+func (s source) etcdFiles(ca, cert, key string) {
 	s.carryFile(ca, "etcd.caFile", func(cfg *config.Config) *config.Path { return &cfg.Etcd.CAFile })
 	s.carryFile(cert, "etcd.certFile", func(cfg *config.Config) *config.Path { return &cfg.Etcd.CertFile })
 	s.carryFile(key, "etcd.keyFile", func(cfg *config.Config) *config.Path { return &cfg.Etcd.KeyFile })

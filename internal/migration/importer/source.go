@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -20,6 +21,8 @@ type source struct {
 	*conversion
 	root *yaml.Node
 	seen map[string]bool
+	// fileOf names the file of each top-level key, if the document is merged from several.
+	fileOf map[string]string
 }
 
 func keysInOrder(byKey map[string]yaml.Node) []string {
@@ -45,7 +48,8 @@ func (s source) take(path string) *yaml.Node {
 }
 
 func (s source) place(node *yaml.Node, path string) string {
-	return fmt.Sprintf("%s:%d: %s", s.file, node.Line, path)
+	key, _, _ := strings.Cut(path, ".")
+	return fmt.Sprintf("%s:%d: %s", cmp.Or(s.fileOf[key], s.file), node.Line, path)
 }
 
 // carry sets master's field from the value at path, if there is one.
@@ -61,9 +65,13 @@ func carry[T any](s source, path, field string, set func(*config.Config, T)) {
 		s.omit(place, "its value is not of the expected form")
 		return
 	}
+	s.addField(place, field, func(cfg *config.Config) { set(cfg, value) })
+}
+
+func (s source) addField(place, field string, set func(*config.Config)) {
 	s.settings = append(s.settings, setting{place: place, apply: func(cfg *config.Config) {
 		cfg.SetOrigin(field, place)
-		set(cfg, value)
+		set(cfg)
 	}})
 }
 
