@@ -27,7 +27,7 @@ func Load(path string) (*Config, error) {
 	// The header is checked first, so that another program's file gives one error and
 	// not a list of unknown keys.
 	if cfg.APIVersion != APIVersion || cfg.Kind != Kind {
-		return nil, fmt.Errorf("%s is a %.100s %.100s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's and OpenShift 3's",
+		return nil, fmt.Errorf("%s is a %.100s %.100s; master reads apiVersion: %s, kind: %s, and `master config import` converts kubeadm's, k3s's and OpenShift 3's",
 			path, cfg.APIVersion, cfg.Kind, APIVersion, Kind)
 	}
 	if len(documents) > 1 {
