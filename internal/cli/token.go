@@ -74,7 +74,7 @@ func printTokens(out io.Writer, list tokenList) {
 		expires := token.Expires.Format(time.RFC3339)
 		if token.Expires.IsZero() {
 			expires = "never"
-		} else if token.Expires.Before(time.Now()) {
+		} else if token.Expired() {
 			expires = "expired"
 		}
 		fmt.Fprintf(out, "%s\t%s\t%s\n", token.ID, expires, cell(token.Description))

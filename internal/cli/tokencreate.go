@@ -62,8 +62,10 @@ With --output, write the token into a set of files for a kubelet without kubeadm
 				return c.writeKubeletFiles(ctx, *output, nodeTaints)
 			}
 			return c.create(ctx, func(token, _ string) error {
-				c.publishOrWarn(ctx)
-				_, err := fmt.Fprintln(command.OutOrStdout(), token)
+				_, err := c.publishOrAllow(ctx)
+				if err == nil {
+					_, err = fmt.Fprintln(command.OutOrStdout(), token)
+				}
 				return err
 			})
 		})
@@ -82,9 +84,6 @@ type tokenCreation struct {
 
 // create makes a token, and deletes it again if deliver fails to get it to the user.
 func (c tokenCreation) create(ctx context.Context, deliver func(token, id string) error) error {
-	if err := nodes.AllowJoining(ctx, c.publisher.Admin); err != nil {
-		return err
-	}
 	token, err := nodes.CreateToken(ctx, c.publisher.Client, c.expires, c.description)
 	if err != nil {
 		return err
@@ -96,17 +95,20 @@ func (c tokenCreation) create(ctx context.Context, deliver func(token, id string
 	return nil
 }
 
-// publishOrWarn returns the cluster's domain. A failure is only a warning, because a kubelet
-// can use the token without kubeadm.
-func (c tokenCreation) publishOrWarn(ctx context.Context) (domain string) {
-	cluster, err := c.cluster(ctx)
-	if err == nil {
-		err = c.publisher.Update(ctx, cluster)
+// publishOrAllow returns the cluster's domain. If it cannot publish all that kubeadm needs, it
+// settles for what a kubelet needs to use the token without kubeadm.
+func (c tokenCreation) publishOrAllow(ctx context.Context) (domain string, err error) {
+	cluster, unpublished := c.cluster(ctx)
+	if unpublished == nil {
+		unpublished = c.publisher.Update(ctx, cluster)
 	}
-	if err != nil {
-		fmt.Fprintf(c.command.ErrOrStderr(), "Note: `kubeadm join` may not work, because its settings were not published: %v\n", err)
+	if unpublished != nil {
+		if err := nodes.AllowJoining(ctx, c.publisher.Admin); err != nil {
+			return "", err
+		}
+		fmt.Fprintf(c.command.ErrOrStderr(), "Note: `kubeadm join` may not work, because its settings were not published: %v\n", unpublished)
 	}
-	return cmp.Or(cluster.Domain, config.Default().ClusterDomain)
+	return cluster.Domain, nil
 }
 
 func (c tokenCreation) printJoinCommand(ctx context.Context) error {
@@ -144,7 +146,14 @@ func (c tokenCreation) writeKubeletFiles(ctx context.Context, output string, nod
 		return err
 	}
 	return c.create(ctx, func(token, id string) error {
-		kubelet.Token, kubelet.Domain = token, c.publishOrWarn(ctx)
+		domain, err := c.publishOrAllow(ctx)
+		if err != nil {
+			return err
+		}
+		kubelet.Token, kubelet.Domain = token, cmp.Or(domain, config.Default().ClusterDomain)
+		if domain == "" {
+			fmt.Fprintf(c.command.ErrOrStderr(), "Note: the cluster's domain is unknown, so kubelet.yaml has %s; correct it if you have set clusterDomain.\n", kubelet.Domain)
+		}
 		files, err := kubelet.Files()
 		if err == nil {
 			err = files.Write(dir)

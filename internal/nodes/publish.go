@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,41 +36,72 @@ func (p Publisher) Repair(ctx context.Context, cluster Cluster) error {
 }
 
 func (p Publisher) publish(ctx context.Context, cluster Cluster, update bool) error {
-	tokens, err := ListTokens(ctx, p.Client)
+	discoverable, err := p.checkDiscovery(ctx)
 	if err != nil {
 		return err
 	}
-	rights := slices.Concat(certificateRights(), kubeadmRights())
-	if slices.ContainsFunc(tokens, func(token Token) bool { return token.signs }) {
-		rights = append(rights, discoveryRights()...)
-	} else if err := p.closeDiscovery(ctx); err != nil {
-		return err
-	} else if _, err := p.Client.RbacV1().RoleBindings(metav1.NamespaceSystem).Get(ctx, settingsRole, metav1.GetOptions{}); err != nil {
-		return ignoreNotFound(err)
-	}
+	return p.writeAll(ctx, cluster, discoverable, update)
+}
 
+func (p Publisher) writeAll(ctx context.Context, cluster Cluster, discoverable, update bool) error {
+	rights := slices.Concat(certificateRights(), kubeadmRights())
+	if discoverable {
+		rights = append(rights, discoveryRights()...)
+	} else if published, err := p.wasPublished(ctx); !published {
+		return err
+	}
+	// A ConfigMap that a user has broken must not keep kubelets from renewing their certificates.
+	return cmp.Or(p.writeDocuments(ctx, cluster, update), rbac.Write(ctx, p.Admin, rights, update))
+}
+
+// hasSigningToken does not rely on the token cleaner, which runs only while the controllers do.
+func (p Publisher) hasSigningToken(ctx context.Context) (bool, error) {
+	tokens, err := ListTokens(ctx, p.Client)
+	return slices.ContainsFunc(tokens, func(token Token) bool { return token.signs && !token.Expired() }), err
+}
+
+// wasPublished reports whether the cluster has had a token. Two bindings record that, so
+// that either is repaired.
+func (p Publisher) wasPublished(ctx context.Context) (bool, error) {
+	_, err := p.Client.RbacV1().RoleBindings(metav1.NamespaceSystem).Get(ctx, settingsRole, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		_, err = p.Client.RbacV1().ClusterRoleBindings().Get(ctx, renewalBinding, metav1.GetOptions{})
+	}
+	return err == nil, ignoreNotFound(err)
+}
+
+// checkDiscovery reports whether anonymous callers should be able to read cluster-info, and
+// withdraws their right if not.
+func (p Publisher) checkDiscovery(ctx context.Context) (discoverable bool, err error) {
+	if discoverable, err = p.hasSigningToken(ctx); discoverable || err != nil {
+		return discoverable, err
+	}
+	bindings := p.Client.RbacV1().RoleBindings(metav1.NamespacePublic)
+	// Reading first keeps an idle cluster from sending writes to admission and to the audit log.
+	if _, err = bindings.Get(ctx, discoveryRole, metav1.GetOptions{}); err == nil {
+		err = bindings.Delete(ctx, discoveryRole, metav1.DeleteOptions{})
+	}
+	if err != nil {
+		return false, ignoreNotFound(err)
+	}
+	// The deleted binding may have been that of a token made meanwhile.
+	return p.hasSigningToken(ctx)
+}
+
+// writeDocuments carries on after a failure, and returns the first error.
+func (p Publisher) writeDocuments(ctx context.Context, cluster Cluster, update bool) (first error) {
 	dns, err := FindDNS(ctx, p.Client)
 	if err != nil {
 		return err
 	}
+	// The bootstrap signer and other masters write to these ConfigMaps too.
+	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	for _, d := range cluster.documents(dns) {
-		// The bootstrap signer and other masters write to these ConfigMaps too.
-		raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-		if err := retry.OnError(retry.DefaultBackoff, raced, func() error { return p.write(ctx, d, update) }); err != nil {
-			return fmt.Errorf("writing the ConfigMap %s/%s: %w", d.namespace, d.name, err)
+		if err := retry.OnError(retry.DefaultBackoff, raced, func() error { return p.write(ctx, d, update) }); err != nil && first == nil {
+			first = fmt.Errorf("writing the ConfigMap %s/%s: %w", d.namespace, d.name, err)
 		}
 	}
-	return rbac.Write(ctx, p.Admin, rights, update)
-}
-
-// closeDiscovery reads first, so that an idle cluster sends no writes to admission or to the audit log.
-func (p Publisher) closeDiscovery(ctx context.Context) error {
-	bindings := p.Client.RbacV1().RoleBindings(metav1.NamespacePublic)
-	_, err := bindings.Get(ctx, discoveryRole, metav1.GetOptions{})
-	if err == nil {
-		err = bindings.Delete(ctx, discoveryRole, metav1.DeleteOptions{})
-	}
-	return ignoreNotFound(err)
+	return first
 }
 
 func (p Publisher) write(ctx context.Context, d document, update bool) error {

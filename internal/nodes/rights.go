@@ -21,8 +21,10 @@ const (
 
 const (
 	rolePrefix = rbac.Prefix + "nodes:"
-	// settingsRole is in kube-system. Its binding also records that the cluster is published.
+	// settingsRole is in kube-system.
 	settingsRole = rolePrefix + "read-settings"
+	// renewalBinding lets nodes renew their client certificates.
+	renewalBinding = rolePrefix + "renew-certificate"
 	// discoveryRole is in kube-public, and is the only right of anonymous callers that master grants.
 	discoveryRole = rolePrefix + "discovery"
 )
@@ -30,6 +32,7 @@ const (
 var tokenHolders = []rbacv1.Subject{rbac.Group(tokenGroup), rbac.Group(kubeadmTokenGroup)}
 
 // AllowJoining grants the rights with which a kubelet trades a token for a certificate, and renews that.
+// Publisher grants them too.
 func AllowJoining(ctx context.Context, admin *rest.Config) error {
 	return rbac.Write(ctx, admin, certificateRights(), true)
 }
@@ -40,7 +43,7 @@ func certificateRights() []rbac.Object {
 	return []rbac.Object{
 		rbac.ClusterRoleBinding(rolePrefix+"request-certificate", "system:node-bootstrapper", tokenHolders...),
 		rbac.ClusterRoleBinding(rolePrefix+"first-certificate", approved+"nodeclient", tokenHolders...),
-		rbac.ClusterRoleBinding(rolePrefix+"renew-certificate", approved+"selfnodeclient", rbac.Group(user.NodesGroup)),
+		rbac.ClusterRoleBinding(renewalBinding, approved+"selfnodeclient", rbac.Group(user.NodesGroup)),
 	}
 }
 

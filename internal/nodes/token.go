@@ -29,7 +29,11 @@ type Token struct {
 	signs bool
 }
 
-// CreateToken returns a new token, as ID.SECRET. After AllowJoining, it admits nodes until it expires.
+// Expired reports whether the API server refuses the token for its age.
+func (t Token) Expired() bool { return !t.Expires.IsZero() && t.Expires.Before(time.Now()) }
+
+// CreateToken returns a new token, as ID.SECRET. After Publisher.Update or AllowJoining, it
+// admits nodes until it expires.
 func CreateToken(ctx context.Context, client kubernetes.Interface, expires time.Time, description string) (string, error) {
 	token, err := tokenutil.GenerateBootstrapToken()
 	if err != nil {

@@ -77,6 +77,10 @@ func TestWhatKubeadmReads(t *testing.T) {
 	tokens := m.CLI("token", "list")
 	m.CLI("kubectl", "-n", "kube-system", "patch", "configmap", "kubelet-config", "-p", `{"data": {"kubelet": "maxPods: ["}}`)
 	expectExit(t, m.Try("token", "create", "--print-join-command"), 1, "kube-system/kubelet-config", "delete the ConfigMap")
+	// A kubelet needs no ConfigMap, so it can still get a token.
+	plain := m.Try("token", "create")
+	expectExit(t, plain, 0, "`kubeadm join` may not work")
+	m.CLI("token", "delete", plain.Stdout)
 	m.CLI("kubectl", "-n", "kube-system", "delete", "configmap", "kubelet-config")
 	m.Write("master.yaml", "apiserver: {args: {anonymous-auth: false}}")
 	m.CLI("reload")
@@ -95,9 +99,12 @@ func TestWhatKubeadmReads(t *testing.T) {
 	harness.Eventually(t, "cluster-info to be withdrawn", func() error {
 		return harness.Unless(!mayRead("system:anonymous", "system:unauthenticated", "kube-public", "cluster-info"), "anonymous callers may read it")
 	})
-	if !mayRead("system:node:worker", "system:nodes", "kube-system", "kubelet-config") {
-		t.Error("a node may not read its configuration")
-	}
+	m.CLI("kubectl", "-n", "kube-system", "delete", "rolebinding", "master:nodes:read-settings")
+	m.Write("master.yaml", "apiserver: {args: {anonymous-auth: false}}\nendpoint: localhost")
+	m.CLI("reload")
+	harness.Eventually(t, "the deleted binding to return", func() error {
+		return harness.Unless(mayRead("system:node:worker", "system:nodes", "kube-system", "kubelet-config"), "a node may not read its configuration")
+	})
 
 	for _, domain := range []string{"Lab.Internal", "lab.internal.", "10.0.0.1", `"a b"`} {
 		expectExit(t, m.Try("config", "validate", "--config", m.Write("bad.yaml", "clusterDomain: "+domain)), 2, "clusterDomain: want a DNS name")
