@@ -40,11 +40,12 @@ func (m *Maintenance) publishForNodes(ctx context.Context) error {
 		return err
 	}
 	publisher := nodes.Publisher{Admin: m.state.Cluster, Client: client}
+	repairer := nodes.Repairer{Publisher: publisher}
 	var published *wiring.Spec
 	var repairDue time.Time
 	for m.state.Supervisor.Await(ctx, state.APIServes) {
 		if spec := m.state.Spec(); spec != published || time.Now().After(repairDue) {
-			publish := publisher.Repair
+			publish := repairer.RepairIfDue
 			if spec != published {
 				publish = publisher.Update
 			}
