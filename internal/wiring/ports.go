@@ -1,21 +1,67 @@
 package wiring
 
 import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/master/master/internal/components/gpuextender"
 )
 
-// httpsPort is never reserved for the endpoint. There it usually belongs to a load
+// httpsPort is never reserved for an endpoint. There it usually belongs to a load
 // balancer on another host, and an ingress controller needs it on the nodes.
 const httpsPort = 443
+
+// listener is a TCP port that a process may open.
+type listener struct {
+	setting, purpose string
+	port             int
+	// used is set if this process runs what listens there.
+	used bool
+}
+
+// listeners lists the process's ports. Package config checks the core ones against each other,
+// and cannot tell which optional components run. Add the port of every new listener here.
+func (s *Spec) listeners() (core, optional []listener) {
+	cfg := s.Config
+	core = []listener{
+		{"securePort", "the API server", cfg.SecurePort, s.RunsAPIServer()},
+		{"statusPort", "master's status port", cfg.StatusPort, true},
+		{"status.controllersPort", "the controllers", cfg.Status.ControllersPort, cfg.Status.ControllersPort != 0},
+		{"status.schedulerPort", "the scheduler", cfg.Status.SchedulerPort, cfg.Status.SchedulerPort != 0},
+		{"etcd.peerPort", "etcd's peer port", int(peerPort(cfg)), s.RunsEtcd()},
+	}
+	optional = []listener{
+		{"gpuExtender.port", "the GPU extender", cfg.GPUExtender.Port, s.Runs(gpuextender.Name)},
+		{"tunnel.port", "the tunnel", s.TunnelPort(), s.RunsTunnel()},
+	}
+	return core, optional
+}
+
+// checkPorts refuses an optional component whose port the process uses for something else.
+func checkPorts(s *Spec) error {
+	var errs []error
+	earlier, optional := s.listeners()
+	for _, l := range optional {
+		for _, other := range earlier {
+			if l.used && other.used && l.port == other.port {
+				errs = append(errs, fmt.Errorf("%s is %d, and so is %s; change one of them", l.setting, l.port, other.setting))
+			}
+		}
+		earlier = append(earlier, l)
+	}
+	return errors.Join(errs...)
+}
 
 // masterPorts returns the TCP ports that the control plane needs on its hosts, each with
 // what uses it. A host may also be a node, so node-loadbalancer gives these to no Service.
 // The ports of optional components are included, so that turning one on breaks nothing.
-//
-// Add the port of every new listener here.
 func (s *Spec) masterPorts() map[int]string {
 	cfg, ports := s.Config, map[int]string{}
 	if s.RunsAPIServer() {
@@ -27,6 +73,10 @@ func (s *Spec) masterPorts() map[int]string {
 	if _, port := cfg.SplitEndpoint(); cfg.Endpoint != "" && port != httpsPort {
 		ports[port] = "the cluster's endpoint"
 	}
+	_, agentsPort, _ := net.SplitHostPort(cfg.Tunnel.Endpoint) // it may be empty
+	if port, _ := strconv.Atoi(agentsPort); port != httpsPort {
+		ports[port] = "the tunnel's endpoint"
+	}
 	etcdURLs := slices.Clone(cfg.Etcd.Servers)
 	for _, arg := range cfg.Etcd.Args.Only("listen-client-urls", "listen-client-http-urls", "listen-metrics-urls") {
 		etcdURLs = append(etcdURLs, strings.Split(arg.Value, ",")...)
@@ -37,13 +87,9 @@ func (s *Spec) masterPorts() map[int]string {
 			ports[port] = "etcd"
 		}
 	}
-	ports[int(peerPort(cfg))] = "etcd's peer port"
-	ports[s.TunnelPort()] = "the tunnel"
-	ports[cfg.GPUExtender.Port] = "the GPU extender"
-	ports[cfg.Status.SchedulerPort] = "the scheduler"
-	ports[cfg.Status.ControllersPort] = "the controllers"
-	ports[cfg.StatusPort] = "master's status port"
-	ports[cfg.SecurePort] = "the API server"
-	delete(ports, 0)
+	for _, l := range slices.Backward(slices.Concat(s.listeners())) {
+		ports[l.port] = l.purpose
+	}
+	maps.DeleteFunc(ports, func(port int, _ string) bool { return port < 1 || port > math.MaxUint16 })
 	return ports
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/components/apiserver"
-	"github.com/master/master/internal/components/etcd"
-	"github.com/master/master/internal/components/gpuextender"
 	"github.com/master/master/internal/components/tunnel"
 	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/pkg/config"
@@ -78,26 +76,8 @@ func checkTunnel(s *Spec) error {
 	if !s.RunsAPIServer() {
 		return errors.New("tunnel serves only the API server of its own process; add `api`, or run tunnel on the masters instead")
 	}
-	cfg := s.Config
-	var errs []error
-	if arg, _ := cfg.APIServer.Args.Last("egress-selector-config-file"); arg.Value != "" {
-		errs = append(errs, fmt.Errorf("%s: %s: the tunnel component sets the API server's egress itself; remove this flag, or do not run tunnel", arg.Origin, arg))
+	if arg, _ := s.Config.APIServer.Args.Last("egress-selector-config-file"); arg.Value != "" {
+		return fmt.Errorf("%s: %s: the tunnel component sets the API server's egress itself; remove this flag, or do not run tunnel", arg.Origin, arg)
 	}
-	for _, other := range []struct {
-		setting string
-		port    int
-		used    bool
-	}{
-		{"securePort", cfg.SecurePort, true},
-		{"statusPort", cfg.StatusPort, true},
-		{"status.schedulerPort", cfg.Status.SchedulerPort, true},
-		{"status.controllersPort", cfg.Status.ControllersPort, true},
-		{"etcd.peerPort", int(peerPort(cfg)), s.Runs(etcd.Name)},
-		{"gpuExtender.port", cfg.GPUExtender.Port, s.Runs(gpuextender.Name)},
-	} {
-		if other.used && other.port == s.TunnelPort() {
-			errs = append(errs, fmt.Errorf("tunnel.port is %d, and so is %s; change one of them", other.port, other.setting))
-		}
-	}
-	return errors.Join(errs...)
+	return nil
 }
