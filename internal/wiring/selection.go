@@ -13,7 +13,6 @@ import (
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/apiserver"
 	"github.com/master/master/internal/components/etcd"
-	"github.com/master/master/internal/components/gpuextender"
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/kube/clientconfig"
 	"github.com/master/master/pkg/config"
@@ -131,12 +130,4 @@ func (s selection) checkUnusedSettings(cfg *config.Config, catalog components.Li
 		}
 	}
 	return notices, errors.Join(errs...)
-}
-
-// checkPorts refuses a clash that package config cannot see, because it depends on what runs.
-func (s selection) checkPorts(cfg *config.Config) error {
-	if port := cfg.GPUExtender.Port; s.runs(gpuextender.Name) && (port == cfg.StatusPort || port == cfg.SecurePort && s.runs(apiserver.Name)) {
-		return fmt.Errorf("gpuExtender.port is %d, and so is statusPort or securePort; change one of them", port)
-	}
-	return nil
 }

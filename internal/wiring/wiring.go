@@ -77,7 +77,7 @@ func Resolve(given *config.Config, dir datadir.Dir, extensions Extensions) (*Spe
 	var badSelection error
 	s.selected, s.Notices, badSelection = selectComponents(&cfg, choices)
 	lifted, badGlobals := liftProcessWide(&cfg, s.selected.hasSection)
-	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), s.selected.checkPorts(&cfg), checkTunnel(s)); err != nil {
+	if err := errors.Join(badSelection, badGlobals, cfg.Validate(), checkPorts(s), checkTunnel(s)); err != nil {
 		return nil, err
 	}
 	s.Globals, s.Addresses = lifted.globals, resolveAddresses(&cfg)
