@@ -49,7 +49,7 @@ With --all, write the units of etcd, apiserver, controllers and scheduler.`,
 	flags.BoolVar(&request.All, "all", false, "write a unit for each component that has a stock program; with --stock, the cluster then needs no master")
 	flags.StringVar(&request.Address, "address", "", "the `IP` of the host on which etcd or apiserver will run (default: the master's)")
 	flags.IntVar(&request.Port, "port", 0, "the `port` on which etcd or apiserver will serve; etcd also takes the next one (default: the usual one, or one that is free beside the master)")
-	flags.IntVar(&request.StatusPort, "status-port", 0, "the unit's `port` for health and metrics (default: the stock port, or one near the master's)")
+	flags.IntVar(&request.StatusPort, "status-port", 0, "the unit's `port` for health and metrics (default: the stock port, or one a little above the master's)")
 	flags.StringVar(&request.Program, "program", "", "the `path` of the program on the unit's host, or with --all --stock the programs' directory (default: this one, or with --stock one in /usr/local/bin)")
 	flags.StringVar(&request.User, "user", "", "an existing `user` to run the unit as (default: one of its own, which systemd creates)")
 	_ = command.MarkFlagRequired("output") // fails only for an unknown flag

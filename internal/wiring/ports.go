@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/master/master/internal/components/etcd"
 	"github.com/master/master/internal/components/gpuextender"
 )
 
@@ -36,6 +37,7 @@ func (s *Spec) listeners() (core, optional []listener) {
 		{"status.controllersPort", "the controllers", cfg.Status.ControllersPort, cfg.Status.ControllersPort != 0},
 		{"status.schedulerPort", "the scheduler", cfg.Status.SchedulerPort, cfg.Status.SchedulerPort != 0},
 		{"etcd.peerPort", "etcd's peer port", int(peerPort(cfg)), s.RunsEtcd()},
+		{"etcd.clientPort", "etcd", s.GatewayPort(), s.splitAPI && s.OwnsEtcd()},
 	}
 	optional = []listener{
 		{"gpuExtender.port", "the GPU extender", cfg.GPUExtender.Port, s.Runs(gpuextender.Name)},
@@ -59,15 +61,34 @@ func checkPorts(s *Spec) error {
 	return errors.Join(errs...)
 }
 
+// UnitStatusPort is the default status port of a component's split unit. It is above the
+// master's by the component's place in the catalog. Groups of controllers, which share a
+// section with an earlier component, count last, so adding one moves no other component's port.
+func (s *Spec) UnitStatusPort(name string) int {
+	// etcd has the first place, which would give it the master's own port.
+	const etcdOffset = 50
+	if name == etcd.Name {
+		return s.Config.StatusPort + etcdOffset
+	}
+	var ordered, groups []string
+	for i, c := range s.Catalog {
+		if c.Section != "" && i > 0 && c.Section == s.Catalog[i-1].Section {
+			groups = append(groups, c.Name)
+		} else {
+			ordered = append(ordered, c.Name)
+		}
+	}
+	return s.Config.StatusPort + slices.Index(append(ordered, groups...), name)
+}
+
 // masterPorts returns the TCP ports that the control plane needs on its hosts, each with
 // what uses it. A host may also be a node, so node-loadbalancer gives these to no Service.
 // The ports of optional components are included, so that turning one on breaks nothing.
 func (s *Spec) masterPorts() map[int]string {
 	cfg, ports := s.Config, map[int]string{}
-	if s.RunsAPIServer() {
-		// `master split` gives each unit a port above the master's.
-		for position := range s.Catalog {
-			ports[cfg.StatusPort+position] = "the status port of a split unit"
+	if s.HasKeys() {
+		for _, c := range s.Catalog {
+			ports[s.UnitStatusPort(c.Name)] = "the status port of a split unit"
 		}
 	}
 	if _, port := cfg.SplitEndpoint(); cfg.Endpoint != "" && port != httpsPort {

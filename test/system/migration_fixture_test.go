@@ -250,7 +250,9 @@ func (m *migration) requireNoDuels(t *testing.T) {
 	t.Helper()
 	from := m.audited
 	m.audited = time.Now()
-	writes := slices.DeleteFunc(harness.ParseAuditLog(t, []byte(m.Control.Run(t, "cat", migrationAuditLog))), func(write harness.Write) bool {
+	// A split API server has a log of its own. The last line of each may be unfinished.
+	logs := m.Control.Shell(t, "for log in "+migrationAuditLog+` /var/lib/*/apiserver/audit.log; do [ ! -e "$log" ] || sed '$d' "$log"; done`)
+	writes := slices.DeleteFunc(harness.ParseAuditLog(t, []byte(logs)), func(write harness.Write) bool {
 		return write.Completed.Before(from)
 	})
 	if !slices.ContainsFunc(writes, func(write harness.Write) bool { return write.Resource == "pods/binding" }) {

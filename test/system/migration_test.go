@@ -55,5 +55,8 @@ func TestMigration(t *testing.T) {
 		m.Kubectl(t, "delete", "node", late.Name)
 		m.requireSameCluster(t)
 	})
+	step("split piece by piece", m.splitPieceByPiece)
+	step("fold back", m.foldBack)
+	step("leave master", m.leaveMaster)
 	m.finishLoad(t)
 }

@@ -7,32 +7,11 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-
-	"github.com/master/master/internal/components"
 )
-
-// position is a component's place in the catalog. Groups of controllers, which
-// share a section with an earlier component, count last. So adding a group moves
-// no other component's port.
-func position(catalog components.List, name string) int {
-	var ordered, groups []string
-	for i, c := range catalog {
-		if c.Section != "" && i > 0 && c.Section == catalog[i-1].Section {
-			groups = append(groups, c.Name)
-		} else {
-			ordered = append(ordered, c.Name)
-		}
-	}
-	return slices.Index(append(ordered, groups...), name)
-}
 
 // choosePort gives each component a port of its own, so that units can share a host.
 func (u *unit) choosePort(usual int) {
-	offset := position(u.spec.Catalog, u.Component)
-	if offset == 0 {
-		offset = -1 // etcd comes first, and must not get the master's own port
-	}
-	u.StatusPort = cmp.Or(u.StatusPort, usual, u.spec.Config.StatusPort+offset)
+	u.StatusPort = cmp.Or(u.StatusPort, usual, u.spec.UnitStatusPort(u.Component))
 }
 
 // bindAddress returns loopback if the master listens on loopback, and otherwise
