@@ -60,7 +60,7 @@ It may be started before the master. On timeout it exits 1 and names what is mis
 }
 
 func unreadyComponents(report control.Report) []string {
-	if len(report.Components) == 0 {
+	if len(report.Components) == 0 && !report.AllSplit {
 		return []string{"master to start its components"}
 	}
 	var missing []string

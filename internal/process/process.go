@@ -164,7 +164,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 
 func (p *process) newTracker() *readiness.Tracker {
 	tracker := &readiness.Tracker{
-		Cluster: p.Cluster, Log: p.Log, Problems: p.Problems, Statuses: p.Statuses,
+		Cluster: p.Cluster, Log: p.Log, Problems: p.Problems, Statuses: p.Statuses, AllSplit: p.AllSplit,
 		Leaders:  func() []leaders.Leader { return p.monitor.Leaders.Leaders(p.Statuses(), time.Now()) },
 		Settings: func() config.Readiness { return p.Spec().Config.Readiness },
 		Addons:   func() addons.Options { return wiring.AddonsOptions(p.Spec()) },

@@ -28,6 +28,6 @@ func (p *process) report(call *http.Request) (control.Report, error) {
 	}
 	return control.Report{
 		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),
-		Components: statuses, Leaders: p.monitor.Leaders.Leaders(statuses, began), Problems: problems,
+		Components: statuses, AllSplit: p.AllSplit(), Leaders: p.monitor.Leaders.Leaders(statuses, began), Problems: problems,
 	}, nil
 }

@@ -33,6 +33,8 @@ type Tracker struct {
 	Settings func() config.Readiness
 	Addons   func() addons.Options
 	Statuses func() []supervisor.Status
+	// AllSplit reports whether the process has no component to start.
+	AllSplit func() bool
 	Leaders  func() []leaders.Leader
 	// TakeSnapshot saves the snapshot of first readiness. It is nil in a process without etcd.
 	TakeSnapshot func(context.Context) error
@@ -64,7 +66,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 
 func (t *Tracker) missingInCluster(ctx context.Context) ([]string, error) {
 	statuses := t.Statuses()
-	if len(statuses) == 0 {
+	if len(statuses) == 0 && !t.AllSplit() {
 		return []string{"master to start its components"}, nil
 	}
 	for _, status := range statuses {

@@ -23,7 +23,7 @@ func notices(s *Spec) (notices []string) {
 	for _, setting := range []struct {
 		field, component string
 		used             bool
-	}{{"certificates", apiserver.Name, s.HasKeys()}, {"snapshots", etcd.Name, s.OwnsEtcd()}, {"etcd.peerPort", etcd.Name, s.RunsEtcd()}} {
+	}{{"certificates", apiserver.Name, s.HasKeys()}, {"snapshots", etcd.Name, s.OwnsEtcd()}, {"etcd.peerPort", etcd.Name, s.OwnsEtcd()}} {
 		if origin := cfg.Origin(setting.field); origin != config.OriginDefault && !setting.used {
 			notices = append(notices, fmt.Sprintf("%s: %s is not used, because %s does not run in this process", origin, setting.field, setting.component))
 		}

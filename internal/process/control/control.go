@@ -24,6 +24,8 @@ type Report struct {
 	PID        int                 `json:"pid"`
 	Kubernetes string              `json:"kubernetesVersion"`
 	Components []supervisor.Status `json:"components"`
+	// AllSplit is set if every component runs in a split unit, so Components stays empty.
+	AllSplit bool `json:"allSplit,omitempty"`
 	// Leaders has the components that work under a Lease, and the scheduler and the
 	// controllers wherever they run.
 	Leaders []leaders.Leader `json:"leaders,omitempty"`

@@ -114,7 +114,7 @@ func (m *Monitor) statusServer() *statusport.Server {
 			IssuedFile: issued.CertFile, IssuedName: credentials.StatusName,
 		},
 		ClientCAFile: cmp.Or(string(settings.ClientCAFile), issued.ClientCAFile), Cluster: m.state.Cluster,
-		Statuses: m.state.Statuses, Metrics: m.Metrics, Profiling: settings.Profiling,
+		Statuses: m.state.Statuses, AllSplit: m.state.AllSplit, Metrics: m.Metrics, Profiling: settings.Profiling,
 	}
 }
 

@@ -60,6 +60,10 @@ func (s *State) Statuses() []supervisor.Status {
 	return statuses
 }
 
+// AllSplit reports whether every component runs in a split unit. In any other process, an
+// empty list of statuses means that the components have yet to start.
+func (s *State) AllSplit() bool { return len(s.Spec().Components) == 0 }
+
 // APIServes reports whether the API server is ready, or the process runs none.
 func APIServes(statuses []supervisor.Status) bool {
 	api, found := supervisor.Find(statuses, apiserver.Name)

@@ -79,7 +79,10 @@ type Cluster struct {
 // caller must close it.
 func Connect(dir datadir.Dir) (*Cluster, error) {
 	client, err := datastore.Dial(dir)
-	return &Cluster{dir, client}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{dir, client}, nil
 }
 
 // Close closes the connection.

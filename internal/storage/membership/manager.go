@@ -58,21 +58,33 @@ type Manager struct {
 // each round to report. It returns ErrRemoved once this master is no longer a
 // member, because the process would serve stale data.
 func (m *Manager) Run(ctx context.Context, etcdRunning func() bool, report func(error)) error {
-	cluster, err := Connect(m.Dir)
-	if err != nil {
-		return err
+	// There is no connection while etcd is in its unit, because gRPC would log each try.
+	var cluster *Cluster
+	disconnect := func() {
+		if cluster != nil {
+			cluster.Close()
+			cluster = nil
+		}
 	}
-	defer cluster.Close()
-	err = wait.PollUntilContextCancel(ctx, reconcileInterval, false, func(ctx context.Context) (bool, error) {
+	defer disconnect()
+	err := wait.PollUntilContextCancel(ctx, reconcileInterval, false, func(ctx context.Context) (done bool, err error) {
 		if metadata, _ := m.Dir.ReadMetadata(); metadata.Membership.Removed {
 			return false, ErrRemoved
 		} else if metadata.EtcdUnit != "" {
+			disconnect()
 			report(nil)
+			return false, nil
 		}
-		if etcdRunning() {
-			if err := m.Reconcile(ctx, cluster); ctx.Err() == nil {
-				report(err)
+		if !etcdRunning() {
+			return false, nil
+		}
+		if cluster == nil {
+			if cluster, err = Connect(m.Dir); err != nil {
+				return false, err
 			}
+		}
+		if err := m.Reconcile(ctx, cluster); ctx.Err() == nil {
+			report(err)
 		}
 		return false, nil
 	})

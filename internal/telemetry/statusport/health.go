@@ -27,6 +27,15 @@ func (s *Server) only(component string) func() []supervisor.Status {
 // unauthenticated, so it gives no error text.
 type readiness func() []supervisor.Status
 
+// ready is the process's readiness. A master that has split every component is ready with none.
+func (s *Server) ready(w http.ResponseWriter, request *http.Request) {
+	if s.AllSplit() {
+		_, _ = io.WriteString(w, "ok\n")
+		return
+	}
+	readiness(s.Statuses).ServeHTTP(w, request)
+}
+
 func (current readiness) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	statuses := current()
 	var lines strings.Builder

@@ -28,8 +28,10 @@ type Server struct {
 	// published client CA.
 	ClientCAFile string
 	// Cluster checks tokens and permissions. It is nil without an API server.
-	Cluster   *rest.Config
-	Statuses  func() []supervisor.Status
+	Cluster  *rest.Config
+	Statuses func() []supervisor.Status
+	// AllSplit reports whether the process has no component to start.
+	AllSplit  func() bool
 	Metrics   *metrics.Metrics
 	Profiling bool
 
@@ -42,7 +44,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return s.serve(ctx, listener, func(mux *http.ServeMux, g *guard) {
 		mux.HandleFunc("GET /livez", s.live)
 		mux.HandleFunc("GET /healthz", s.live)
-		mux.Handle("GET /readyz", readiness(s.Statuses))
+		mux.HandleFunc("GET /readyz", s.ready)
 		mux.HandleFunc("GET /stock-ports", s.listStockPorts)
 		mux.Handle("GET /metrics", g.protect(expose(s.Metrics.Gatherer()), readsSeries))
 		mux.Handle("GET /metrics/{view}", g.protect(s.byView(s.view), readsSeries))
