@@ -51,6 +51,7 @@ func TestMigration(t *testing.T) {
 		late := m.Boot(t, "late")
 		late.InstallKubeadm(t)
 		m.Join(t, late)
+		m.AwaitKubectl(t, harness.KubernetesVersion(t), "get", "node", late.Name)
 		late.Run(t, "systemctl", "stop", "kubelet")
 		m.Kubectl(t, "delete", "node", late.Name)
 		m.requireSameCluster(t)
