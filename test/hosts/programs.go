@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -22,11 +23,17 @@ type Program struct {
 	Module string
 	// Drop lists, with spaces between them, our requirements that are too new for the program.
 	Drop string
+	// Pin keeps our versions of the modules that we require, even if the program asks for newer
+	// ones, so that their packages are not compiled again.
+	Pin bool
 	// Test builds the package's tests, as `go test -c` does.
 	Test bool
 }
 
 var builds sync.Map // Program → func() (string, error)
+
+// requirement matches a module and its version in a block of go.mod.
+var requirement = regexp.MustCompile(`(?m)^\t(\S+) (v\S+)`)
 
 // Kubernetes returns the path of a program, such as the kubelet, of master's Kubernetes version.
 func Kubernetes(t testing.TB, name string) string {
@@ -62,6 +69,17 @@ func (p Program) build(kubernetesVersion string) (string, error) {
 	steps := [][]string{{"cp", "go.mod", "go.sum", scratch}}
 	for module := range strings.FieldsSeq(p.Drop) {
 		steps = append(steps, []string{"go", "mod", "edit", modfile, "-droprequire=" + module})
+	}
+	if p.Pin {
+		goMod, err := os.ReadFile(filepath.Join(harness.Root(), "go.mod"))
+		if err != nil {
+			return "", err
+		}
+		pin := []string{"go", "mod", "edit", modfile}
+		for _, required := range requirement.FindAllSubmatch(goMod, -1) {
+			pin = append(pin, fmt.Sprintf("-replace=%[1]s=%[1]s@%[2]s", required[1], required[2]))
+		}
+		steps = append(steps, pin)
 	}
 	if p.Module != "" {
 		steps = append(steps, []string{"go", "get", modfile, p.Module})
