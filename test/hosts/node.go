@@ -65,7 +65,7 @@ ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml \
 // kubeadm refuses cgroup v1 unless its command line says otherwise. This wrapper
 // says so, which lets a test run a command exactly as master printed it.
 const kubeadmOnCgroupV1 = `#!/bin/sh
-if [ "$1" = join ] || [ "$1 $2" = "upgrade node" ]; then
+if [ "$1" = join ] || [ "$*" = "upgrade node" ]; then
 	set -- "$@" --ignore-preflight-errors=SystemVerification
 fi
 exec /usr/bin/kubeadm "$@"

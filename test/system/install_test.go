@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -37,14 +38,29 @@ func checkInstalled(t *testing.T, m *harness.Master, program string, args ...str
 	return m.CLI("version")
 }
 
-// The test packages the ordinary binary, because a static build would compile
-// Kubernetes again.
+var packaging struct {
+	sync.Mutex
+	done bool
+}
+
+// packages returns the folder in which `make package` has written version 1.2.3. It packages
+// the ordinary binary, because a static build would compile Kubernetes again.
+func packages(t *testing.T) (dist string) {
+	dist = filepath.Join(harness.Root(), "bin", "dist")
+	packaging.Lock()
+	defer packaging.Unlock()
+	if !packaging.done {
+		shellIn(t, harness.Root(), `rm -rf "$1"; mkdir -p "$1/linux-$2"; cp "$3" "$1/linux-$2/master"; make package DIST="$1" VERSION=1.2.3`,
+			dist, runtime.GOARCH, harness.Build(t, harness.MasterProgram))
+		packaging.done = true
+	}
+	return dist
+}
+
 func TestPackages(t *testing.T) {
 	t.Parallel()
 	m, dist := harness.New(t), t.TempDir()
-	shellIn(t, harness.Root(), `mkdir "$1/linux-$2"; cp "$3" "$1/linux-$2/master"; make package DIST="$1" VERSION=1.2.3`,
-		dist, runtime.GOARCH, harness.Build(t, harness.MasterProgram))
-	harness.Contains(t, shellIn(t, dist, `sha256sum -c SHA256SUMS; tar -xvzf master_1.2.3_*.tar.gz; cmp master/master linux-*/master`),
+	harness.Contains(t, shellIn(t, dist, `ln -s "$1"/* .; sha256sum -c SHA256SUMS; tar -xvzf master_1.2.3_*.tar.gz; cmp master/master linux-*/master`, packages(t)),
 		".deb: OK", ".tar.gz: OK", "master/master.service", "master/completions/master.zsh")
 
 	const dpkg = `dpkg --root="$PWD/root" --log=/dev/null --force-not-root --force-bad-path `

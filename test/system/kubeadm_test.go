@@ -4,25 +4,45 @@ package system
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/master/master/test/harness"
 	"github.com/master/master/test/hosts"
 )
 
-// Two hosts with the standard packages join with kubeadm. The subtests share the cluster, in order.
+// TestKubeadm follows docs/nodes.md on two hosts, with master's Debian package. The subtests
+// share the cluster, in order.
 func TestKubeadm(t *testing.T) {
 	helm := requireProgram(t, "helm")
-	c := hosts.NewCluster(t, "addons: {builtin: [coredns, kube-proxy]}")
-	c.Publish(t, hosts.CoreDNSImage(t))
+	deb := filepath.Join(packages(t), "master_1.2.3_"+runtime.GOARCH+".deb")
+	c := &hosts.Cluster{Network: hosts.NewNetwork(t)}
+	c.PublishNodeImages(t)
+	c.Publish(t, append(addonImages(t), hosts.Image{Name: "docker.io/library/nginx:latest", Cmd: []string{"nginx", "-g", "daemon off;"}})...)
 	publishProbe(t, c)
+	c.Control = c.Boot(t, "control")
+	worker := c.Boot(t, "worker")
+	t.Cleanup(func() {
+		if t.Failed() {
+			state, _ := c.Control.Command("master", "kubectl", "get", "nodes,pods,events", "-A", "-o", "wide", "--request-timeout=30s").CombinedOutput()
+			t.Logf("the cluster:\n%s", state)
+		}
+	})
+	page := readNodesPage(t, c.Control, worker)
 
-	worker := c.AddWorker(t, "worker")
+	c.Control.Copy(t, "/tmp/master.deb", deb)
+	c.Control.Run(t, "apt", "install", "--yes", "/tmp/master.deb")
+	c.Control.Write(t, hosts.MasterConfig, page.blocks(t, "One host", "yaml")[0])
 	c.Control.InstallKubeadm(t)
-	c.Control.Shell(t, "master token create --output /root/join; kubeadm join --discovery-file /root/join/bootstrap.kubeconfig")
-	c.ConnectPods(t, c.Control)
-	c.Master(t, "wait")
+	harness.Contains(t, c.Control.Shell(t, strings.Join(page.blocks(t, "One host", "sh"), "")), "Welcome to nginx")
+
+	worker.InstallKubeadm(t)
+	printJoin, _, _ := strings.Cut(strings.TrimPrefix(page.blocks(t, "Workers", "console")[0], "# "), "\n")
+	worker.Shell(t, c.Control.Shell(t, printJoin))
 
 	t.Run("logs and exec", func(t *testing.T) {
 		for _, h := range []*hosts.Host{c.Control, worker} {
@@ -30,28 +50,97 @@ func TestKubeadm(t *testing.T) {
 			harness.Contains(t, c.Kubectl(t, "get", "node", h.Name), " Ready ", harness.KubernetesVersion(t))
 		}
 	})
+	t.Run("taint the server", func(t *testing.T) {
+		harness.Contains(t, c.Control.Shell(t, strings.Join(page.blocks(t, "Workers", "sh"), "")), "worker", "node/control tainted")
+	})
 	t.Run("helm", func(t *testing.T) { installChart(t, c, helm) })
+	t.Run("configure", func(t *testing.T) {
+		page.followSteps(t, "Configure the kubelets", `export KUBE_EDITOR='sed -i "s/^    kind: KubeletConfiguration/&\n    maxPods: 99/"';`)
+		c.AwaitKubectl(t, "<99>", "get", "node", worker.Name, "-o", "jsonpath=<{.status.capacity.pods}>")
+	})
 	t.Run("upgrade", func(t *testing.T) {
 		// A kubelet that signs its own certificate is refused, until the upgrade restores its configuration.
 		worker.Shell(t, "sed -i '/^serverTLSBootstrap:/d' /var/lib/kubelet/config.yaml; systemctl restart kubelet")
 		c.AwaitKubectl(t, "x509:", "logs", "on-worker")
-		worker.Shell(t, "kubeadm upgrade node; systemctl restart kubelet")
-		requireLogsAndExec(t, c, "on-worker")
+		c.Kubectl(t, "delete", "pod", "on-worker", "--now")
+		// Like the built-in metrics-server, this application now has an emptyDir, which a drain must be told to delete.
+		c.Kubectl(t, "patch", "deployment", "web", "-p", `{"spec": {"template": {"spec": {"volumes": [{"name": "scratch", "emptyDir": {}}]}}}}`)
+		c.Kubectl(t, "rollout", "status", "deployment/web")
+		page.followSteps(t, "Upgrade a node", "")
+		runProbeOn(t, c, worker, "after-the-upgrade")
+		c.Kubectl(t, "delete", "pod", "after-the-upgrade", "--now")
 	})
-	t.Run("reset and join again", func(t *testing.T) {
-		c.Kubectl(t, "drain", worker.Name, "--ignore-daemonsets", "--force", "--grace-period=1")
-		worker.Shell(t, "kubeadm reset --force; test ! -e /etc/kubernetes/kubelet.conf; rm /etc/cni/net.d/*")
-		c.Kubectl(t, "delete", "node", worker.Name)
-		// kubeadm leaves the pods' bridge, which has the old range.
+	t.Run("remove, and join with a discovery file", func(t *testing.T) {
+		page.followSteps(t, "Remove a node", "yes |")
+		worker.Run(t, "test", "!", "-e", "/etc/kubernetes/kubelet.conf")
 		worker.Reboot(t)
-		c.Join(t, worker)
-		c.ConnectPods(t, worker)
+		page.runWithSSH(t, page.blocks(t, "With a discovery file", "sh")[0])
 		runProbeOn(t, c, worker, "after-the-reset")
 	})
 	t.Run("reset leaves master alone", func(t *testing.T) {
 		c.Control.Shell(t, "kubeadm reset --force; systemctl restart master")
 		requireLogsAndExec(t, c, "after-the-reset")
 	})
+}
+
+// nodesPage is docs/nodes.md, with the test's hosts in place of its examples.
+type nodesPage struct {
+	text         string
+	server, node *hosts.Host
+}
+
+func readNodesPage(t *testing.T, server, node *hosts.Host) nodesPage {
+	text, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "nodes.md"))
+	harness.Must(t, err)
+	return nodesPage{strings.NewReplacer("192.0.2.10", server.Address, "NODE", node.Name).Replace(string(text)), server, node}
+}
+
+// find returns the first group of each match in the section under a heading.
+func (p nodesPage) find(t *testing.T, heading, pattern string) (found []string) {
+	t.Helper()
+	_, section, _ := strings.Cut(p.text, "## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n##")
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(section, -1) {
+		found = append(found, match[1])
+	}
+	if len(found) == 0 {
+		t.Fatalf("nothing under %q matches %s", heading, pattern)
+	}
+	return found
+}
+
+func (p nodesPage) blocks(t *testing.T, heading, language string) []string {
+	t.Helper()
+	return p.find(t, heading, "(?s)```"+language+"\n(.*?)```")
+}
+
+// followSteps runs the commands in a section's sentences: master's on the server, and the others
+// on the node. The prefix of each command plays the user at the terminal.
+func (p nodesPage) followSteps(t *testing.T, heading, prefix string) {
+	t.Helper()
+	for _, command := range p.find(t, heading, "`((?:master|kubeadm|systemctl) [^`]+)`") {
+		host := p.node
+		if strings.HasPrefix(command, "master ") {
+			host = p.server
+		}
+		host.Shell(t, prefix+" "+command)
+	}
+}
+
+// runWithSSH runs a script on the server, and does the work of ssh and scp, which the hosts lack.
+func (p nodesPage) runWithSSH(t *testing.T, script string) {
+	t.Helper()
+	for line := range strings.Lines(script) {
+		switch words := strings.Fields(line); words[0] {
+		case "ssh":
+			p.node.Shell(t, "cd; "+strings.Join(words[2:], " "))
+		case "scp":
+			_, dir, _ := strings.Cut(words[2], ":")
+			p.node.Write(t, filepath.Join("/root", dir, filepath.Base(words[1])), p.server.Shell(t, "cd; cat "+words[1]))
+		default:
+			p.server.Shell(t, "cd; "+line)
+		}
+	}
 }
 
 func runProbeOn(t *testing.T, c *hosts.Cluster, h *hosts.Host, pod string) {
@@ -93,7 +182,7 @@ func installChart(t *testing.T, c *hosts.Cluster, helm string) {
 	}
 	run("create", "web")
 	harness.WriteFile(t, filepath.Join(home, "web/templates/hook.yaml"), chartHook)
-	harness.Contains(t, run("install", "web", "./web", "--set-string", "image.tag=1", "--wait", "--timeout=3m"), "STATUS: deployed")
+	harness.Contains(t, run("install", "shop", "./web", "--set-string", "image.tag=1", "--wait", "--timeout=3m"), "STATUS: deployed")
 	c.AwaitKubectl(t, "Welcome to nginx", "logs", "job/fetch")
-	run("uninstall", "web", "--wait")
+	run("uninstall", "shop", "--wait")
 }
