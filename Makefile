@@ -18,7 +18,10 @@ STAGE := $(DIST)/linux-$(ARCH)
 # These packages import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
 
-.PHONY: build run test test-unit test-system conformance soak bench lint generate promises dist package
+# These system tests take minutes each, or first build programs that do. `make soak` runs them.
+LONG_SYSTEM_TESTS := ^Test(BuiltinAddons|Kine.*|Kubeadm|Migration)$$
+
+.PHONY: build run test test-unit test-system conformance soak soak-faults soak-system bench lint generate promises dist package
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: up to 15 minutes on 2 cores."
@@ -39,16 +42,21 @@ test:
 
 # The system tests need outside programs. A test says which is missing and how to install it.
 test-system:
-	go test -vet=off -tags system -count 1 -p 1 -parallel 3 -timeout 45m ./test/system/... ./test/conformance
+	go test -vet=off -tags system -count 1 -p 1 -parallel 3 -timeout 45m -skip '$(LONG_SYSTEM_TESTS)' ./test/system/... ./test/conformance
 
 # Runs Kubernetes' conformance suite, or the tests whose names match FOCUS. ARGS=-keep leaves the cluster up.
 conformance: export FOCUS ?= .
 conformance:
 	cd test/conformance && go test -vet=off -tags system -count 1 -timeout 0 -v -focus "$$FOCUS" $(ARGS)
 
-# Runs the long fault-injection tests.
-soak:
+# Runs the long tests.
+soak: soak-faults soak-system
+
+soak-faults:
 	go test -vet=off -tags soak -count 1 -timeout 3h -run Soak -v ./test/e2e
+
+soak-system:
+	go test -vet=off -tags system -count 1 -parallel 3 -timeout 1h -run '$(LONG_SYSTEM_TESTS)' -v ./test/system
 
 # Benchmarks master against the stock programs. Run nothing else meanwhile.
 bench:

@@ -82,7 +82,7 @@ func (a *app) connectMembers(ctx context.Context) (*membership.Cluster, error) {
 	}
 	i := slices.IndexFunc(report.Components, func(status supervisor.Status) bool { return status.Name == etcd.Name })
 	if i < 0 {
-		return nil, fmt.Errorf("the process in %s runs no etcd; name a master's directory with --data-dir", a.dir)
+		return nil, fmt.Errorf("the process in %s runs no etcd; ask a master that has an embedded one, or use etcdctl for an external one", a.dir)
 	}
 	if status := report.Components[i]; status.State == supervisor.Waiting || status.State == supervisor.Backoff {
 		return nil, fmt.Errorf("%s is not running; ask another master, or if the others are lost for good, see `master member recover --help`", describe(status))

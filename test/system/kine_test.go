@@ -58,7 +58,7 @@ func TestKineOnSQLite(t *testing.T) {
 			t.Errorf("want a failure with %q, and got %+v", want, result)
 		}
 	}
-	expectFailure(m.Try("snapshot", "save", m.Path("snapshot")), "back up an external etcd with its own tools")
+	expectFailure(m.Try("snapshot", "save", m.Path("snapshot")), "must be backed up with its own tools")
 	expectFailure(m.Try("member", "list"), "runs no etcd")
 	expectFailure(m.Try("member", "invite"), "etcd")
 	if code, _ := m.Get("/metrics/etcd", harness.Config(t, m.AdminKubeconfig())); code != http.StatusNotFound {
