@@ -138,6 +138,14 @@ func TestExternalEtcdOverTLS(t *testing.T) {
 	if _, err := os.Stat(filepath.Join(m.Dir, "etcd")); err == nil {
 		t.Error("it made a datastore of its own too")
 	}
+
+	// A snapshot makes the external etcd's data embedded.
+	m.Stop()
+	m.CLI("snapshot", "save", m.Path("external.tar.gz"))
+	m.CLI("snapshot", "restore", m.Path("external.tar.gz"))
+	m.StartReady("--config", filepath.Join(m.Dir, "restored", "master.yaml"))
+	m.AwaitState("etcd", supervisor.Running)
+	harness.AwaitPods(t, m.Client(), "web", 1)
 }
 
 func TestAlteredOrMissingKeyIsRefused(t *testing.T) {
