@@ -60,7 +60,12 @@ func (p *Plan) convertFlags(ctx context.Context) error {
 		return err
 	}
 	p.fillArgs(defaults)
-	p.text, err = configfile.Marshal(p.config, "Written by `master adopt`, from kubeadm's files.", "serviceCIDRs")
+	// The cluster's ranges are written even where they are master's defaults, because its data depends on them.
+	explicit := []string{"serviceCIDRs"}
+	if p.config.Origin("podCIDRs") != config.OriginDefault {
+		explicit = append(explicit, "podCIDRs")
+	}
+	p.text, err = configfile.Marshal(p.config, "Written by `master adopt`, from kubeadm's files.", explicit...)
 	return err
 }
 
