@@ -7,6 +7,7 @@ package gpu
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,8 @@ const (
 	auditInterval = time.Minute
 	// quotaTimeout is how long the pods that want no GPU wait for the ResourceQuotas to be read.
 	quotaTimeout = 5 * time.Second
+	// quotaProbeInterval is the pause before each check of why they have not been read.
+	quotaProbeInterval = time.Second
 )
 
 // Allocator hands out cards for one term.
@@ -72,17 +75,20 @@ func (a *Allocator) Run(ctx context.Context, client kubernetes.Interface, work f
 		a.events = events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: a.EventSource})
 	}
 	pods, nodes, quotas := a.watchPods(), a.watchNodes(), a.watchQuotas()
-	quotasRead := make(chan struct{})
+	quotasSettled := make(chan struct{})
 	return component.Parallel(ctx,
 		func(ctx context.Context) error { pods.RunWithContext(ctx); return nil },
 		func(ctx context.Context) error { nodes.RunWithContext(ctx); return nil },
 		func(ctx context.Context) error { quotas.RunWithContext(ctx); return nil },
 		func(ctx context.Context) error {
-			if cache.WaitFor(ctx, "", quotas.HasSyncedChecker()) {
-				a.markQuotasRead()
-				close(quotasRead)
-				a.announceRoom(true)
+			// An API server that is starting may forbid every request, so its refusal counts
+			// only after it has served the pods and nodes.
+			if cache.WaitFor(ctx, "", pods.HasSyncedChecker(), nodes.HasSyncedChecker()) {
+				a.awaitQuotas(ctx, quotas.HasSyncedChecker().Done(), sync.OnceFunc(func() { close(quotasSettled) }))
 			}
+			return nil
+		},
+		func(ctx context.Context) error {
 			wait.UntilWithContext(ctx, a.audit, auditInterval)
 			return nil
 		},
@@ -91,13 +97,45 @@ func (a *Allocator) Run(ctx context.Context, client kubernetes.Interface, work f
 				return nil
 			}
 			select {
-			case <-quotasRead:
+			case <-quotasSettled:
 			case <-time.After(quotaTimeout):
 			case <-ctx.Done():
 				return nil
 			}
 			return work(ctx)
 		})
+}
+
+// awaitQuotas enforces the ResourceQuotas once listed is closed. A component with an earlier
+// release's rights may not list them, and then places pods without them for the time being.
+// It calls settled when pods need wait no longer.
+func (a *Allocator) awaitQuotas(ctx context.Context, listed <-chan struct{}, settled func()) {
+	logger, probe, waived := klog.FromContext(ctx), time.NewTicker(quotaProbeInterval), false
+	defer probe.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-listed:
+			if waived {
+				logger.Info("ResourceQuotas can now be read, so those on GPUs are enforced")
+			}
+			a.markQuotasRead()
+			settled()
+			a.announceRoom(true)
+			return
+		case <-probe.C:
+			_, err := a.client.CoreV1().ResourceQuotas(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1})
+			if waived = apierrors.IsForbidden(err); waived {
+				probe.Stop()
+				logger.Error(err, "ResourceQuotas on GPUs are not enforced until this component's ClusterRole has the missing rule",
+					"rule", "{apiGroups: [''], resources: [resourcequotas], verbs: [list, watch]}")
+				a.waiveQuotas()
+				settled()
+				a.announceRoom(true)
+			}
+		}
+	}
 }
 
 // Request is ParseRequest, and also refuses a pod that lacks a runtime class if one is required.

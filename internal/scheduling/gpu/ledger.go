@@ -46,6 +46,8 @@ type ledger struct {
 	// quotas are by namespace and name. They are complete once quotasRead is set.
 	quotas     map[string]map[string]*quota
 	quotasRead bool
+	// quotasWaived lets pods be placed before then, because the quotas may not be listed.
+	quotasWaived bool
 }
 
 func newLedger() *ledger {

@@ -79,10 +79,8 @@ func (q *quota) check(pod *corev1.Pod, wanted load) *Refusal {
 	return nil
 }
 
-// quotasUnread refuses every pod until the ResourceQuotas have been listed. A unit that
-// an earlier release wrote has no right to list them.
-var quotasUnread = &Refusal{"node(s) cannot be checked against ResourceQuotas, which have not been read yet; " +
-	"if this lasts, allow the component to list and watch them, as an upgraded master does for its units", true}
+// quotasUnread refuses every pod until the ResourceQuotas have been listed.
+var quotasUnread = &Refusal{"node(s) cannot be checked against ResourceQuotas, which have not been read yet", true}
 
 // observeQuota records a ResourceQuota, and reports whether that may have made room.
 func (l *ledger) observeQuota(object *corev1.ResourceQuota) (changed bool) {
@@ -118,10 +116,24 @@ func (l *ledger) markQuotasRead() {
 	l.quotasRead = true
 }
 
+func (l *ledger) waiveQuotas() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.quotasWaived = true
+}
+
+// MayHaveQuota reports whether a namespace has a ResourceQuota that limits GPUs, or
+// whether that is unknown.
+func (l *ledger) MayHaveQuota(namespace string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return !l.quotasRead || len(l.quotas[namespace]) > 0
+}
+
 // The caller of each method below must hold mu.
 
 func (l *ledger) checkQuotas(pod *corev1.Pod, wanted usage) *Refusal {
-	if !l.quotasRead {
+	if !l.quotasRead && !l.quotasWaived {
 		return quotasUnread
 	}
 	quotas := l.quotas[pod.Namespace]

@@ -56,6 +56,9 @@ func TestAQuotaFollowsItsPods(t *testing.T) {
 	stranger := podOf("stranger", "gpumem=700")
 	stranger.Namespace = "other"
 	expectReservation(t, l, stranger, "b,NVIDIA")
+	if !l.MayHaveQuota("team") || l.MayHaveQuota("other") {
+		t.Error("only the namespace team has a quota")
+	}
 
 	if l.observeQuota(quotaOf("gpumem", "600")) || !l.observeQuota(quotaOf("gpumem", "500")) {
 		t.Error("a change of the quota, and nothing else, must retry the refused pods")
