@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,7 @@ import (
 func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ outcome, obstacle string) {
 	owner := ownerOf(pod)
 	peers, exceeded := l.cluster.podsOf(owner), l.round.limitReached(l.judge.policy.Limits, pod)
-	switch until := l.moves.backoffs[owner].until; {
+	switch until, retryAt := l.moves.backoffs[owner].until, l.moves.errorBackoffs[owner].until; {
 	case l.judge.defersToExtender(pod) || !l.sharedGPU && metav1.HasAnnotation(pod.ObjectMeta, hami.Allocated):
 		return extender, "a scheduler extender has a say in where it goes"
 	case l.arrivals.isSettling(target):
@@ -30,10 +31,14 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 		return queued, "its own node has only just changed, and may change back"
 	case gpu.Wanted(pod) && l.moves.sendsGPUPodTo(target):
 		return queued, "another pod is on its way to that node's GPUs"
+	case l.mayLoseGPUQuota(pod):
+		return queued, "another GPU pod of its namespace is waiting, and could take its part of a ResourceQuota"
 	case time.Now().Before(until):
 		return backingOff, fmt.Sprintf("the last move of its owner's pods did not help, so they stay until %s", until.UTC().Format(time.RFC3339))
+	case time.Now().Before(retryAt):
+		return queued, fmt.Sprintf("the last eviction of its owner's pods failed, so they stay until %s", retryAt.UTC().Format(time.RFC3339))
 	// This check uses only the cluster's state, so it also holds after a change of leader.
-	case slices.ContainsFunc(peers, func(peer *corev1.Pod) bool { return peer.UID != pod.UID && !isServing(peer) }):
+	case hasController(pod) && slices.ContainsFunc(peers, func(peer *corev1.Pod) bool { return peer.UID != pod.UID && !isServing(peer) }):
 		return ownerUnready, "another pod of its owner is not ready"
 	case exceeded != "":
 		return limit, "this round has reached " + exceeded
@@ -63,8 +68,20 @@ func (l *loop) evict(ctx context.Context, pod *corev1.Pod, target string) (_ out
 	return evicted, ""
 }
 
+// mayLoseGPUQuota reports whether a waiting pod could take the quota that an eviction frees,
+// which would leave the replacement Pending.
+func (l *loop) mayLoseGPUQuota(pod *corev1.Pod) bool {
+	return l.sharedGPU && gpu.Wanted(pod) && l.mayHaveGPUQuota(pod.Namespace) &&
+		slices.ContainsFunc(l.cluster.podsBy(byNode, ""), func(unbound *corev1.Pod) bool {
+			return unbound.Namespace == pod.Namespace && unbound.DeletionTimestamp == nil && gpu.Wanted(unbound)
+		})
+}
+
+// severalBudgets is part of a refusal that has the code 500, and no reason or cause to know it by.
+const severalBudgets = "more than one PodDisruptionBudget"
+
 // isRefusal reports whether an error proves that a request had no effect.
 func isRefusal(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	return answered && status.ErrStatus.Code < http.StatusInternalServerError
+	return answered && (status.ErrStatus.Code < http.StatusInternalServerError || strings.Contains(status.ErrStatus.Message, severalBudgets))
 }

@@ -36,7 +36,7 @@ func (l *loop) follow(ctx context.Context, owner types.UID, m move) error {
 	wanted, ownerKnown := l.cluster.replicasWanted(m.pod)
 	switch {
 	case ownerKnown && (wanted == 0 || replacement == nil && !stillThere && wanted <= len(pods)):
-		delete(l.moves.underway, owner)
+		l.abandon(owner)
 		l.report.cancelled(m.pod, "its owner was deleted or scaled down")
 	case replacement != nil && isServing(replacement):
 		helped, err := l.helped(ctx, m, replacement)
@@ -50,12 +50,24 @@ func (l *loop) follow(ctx context.Context, owner types.UID, m move) error {
 			l.giveUp(replacement, m, "its replacement went to "+replacement.Spec.NodeName)
 		}
 	case overdue && !ownerKnown && len(pods) == 0:
+		l.abandon(owner)
 		l.moves.end(owner, false)
 		l.report.cancelled(m.pod, "it has no owner, or one that has no pods left and may have finished or been deleted")
+	case overdue && replacement == nil && !hasController(m.pod):
+		l.abandon(owner)
+		l.report.cancelled(m.pod, "it has no owner")
 	case overdue:
 		l.giveUp(m.pod, m, fmt.Sprintf("no replacement was ready after %s", moveTimeout))
 	}
 	return nil
+}
+
+// abandon drops a move that will bring no pod to its target. The room that the model kept
+// there is offered to the pods that found none.
+func (l *loop) abandon(owner types.UID) {
+	delete(l.moves.underway, owner)
+	l.round.waiting = l.round.waiting.Union(l.round.crowdedOut)
+	l.round.crowdedOut.Clear()
 }
 
 // confirm finds out whether an eviction that got no clear answer took effect.
@@ -66,8 +78,10 @@ func (l *loop) confirm(owner types.UID, m move, stillThere bool) {
 		l.moves.underway[owner] = m
 		l.report.decided(m.pod, evicted, m.target, "the eviction took effect in spite of its error")
 	case time.Since(m.began) > retryDelay:
-		delete(l.moves.underway, owner)
+		l.abandon(owner)
 		m.round.count(m.pod, -1)
+		// Without a pause, a pod whose eviction always fails would hold its target for ever.
+		l.moves.errorBackoffs.extend(owner, initialErrorBackoff, maxErrorBackoff)
 	}
 }
 
@@ -84,8 +98,8 @@ func (l *loop) helped(ctx context.Context, m move, replacement *corev1.Pod) (boo
 	if l.judge.lift(ctx, replacement) != nil {
 		return false, nil // the replacement or its node is already gone
 	}
-	v, err := l.judge.consider(ctx, replacement)
-	return err == nil && v.target == "", nil
+	v, err := l.consider(ctx, replacement)
+	return err == nil && (v.target == "" || v.obstacle == protected), nil
 }
 
 func (l *loop) giveUp(about *corev1.Pod, m move, why string) {

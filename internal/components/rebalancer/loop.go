@@ -29,6 +29,8 @@ type loop struct {
 	moves    moves
 	// sharedGPU is set if the model includes the shared GPU plugin.
 	sharedGPU bool
+	// mayHaveGPUQuota asks that plugin's allocator about a namespace.
+	mayHaveGPUQuota func(namespace string) bool
 
 	round        *round
 	nextInterval time.Time

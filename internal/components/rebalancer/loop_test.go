@@ -1,6 +1,7 @@
 package rebalancer
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
@@ -22,6 +24,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/master/master/internal/components/rebalancer/policy"
+	"github.com/master/master/internal/scheduling/gpu/hami"
 )
 
 // bench is a loop whose caches the test fills, and whose steps it takes. Pods begin on
@@ -34,6 +37,8 @@ type bench struct {
 	evictions         []string
 	// answerLost makes evictions fail in transit.
 	answerLost bool
+	// serverErrors are the messages of the 500s that answer evictions, by pod.
+	serverErrors map[string]string
 }
 
 func newBench(t *testing.T, pods ...*corev1.Pod) *bench {
@@ -63,11 +68,17 @@ func (b *bench) must(err error) {
 }
 
 func (b *bench) RoundTrip(request *http.Request) (*http.Response, error) {
-	b.evictions = append(b.evictions, path.Base(path.Dir(request.URL.Path)))
+	pod, response := path.Base(path.Dir(request.URL.Path)), httptest.NewRecorder()
+	b.evictions = append(b.evictions, pod)
 	if b.answerLost {
 		return nil, io.ErrUnexpectedEOF
 	}
-	return httptest.NewRecorder().Result(), nil
+	if message, fails := b.serverErrors[pod]; fails {
+		response.Header().Set("Content-Type", "application/json")
+		response.WriteHeader(http.StatusInternalServerError)
+		fmt.Fprintf(response, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 500, "message": %q}`, message)
+	}
+	return response.Result(), nil
 }
 
 func (b *bench) arrive(node *corev1.Node) {
@@ -88,6 +99,14 @@ func (b *bench) age(by time.Duration) {
 		m.began = m.began.Add(-by)
 		b.moves.underway[owner] = m
 	}
+}
+
+// skipErrorBackoffs moves on to when failed evictions are tried again.
+func (b *bench) skipErrorBackoffs() {
+	for owner, pause := range b.moves.errorBackoffs {
+		b.moves.errorBackoffs[owner] = backoff{pause.length, time.Now()}
+	}
+	b.nextRetry = time.Now()
 }
 
 // expect takes a step, and checks its evictions and the reasons of its events.
@@ -121,7 +140,15 @@ func annotated(key string) podOption {
 	return func(pod *corev1.Pod) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, "true") }
 }
 
-var replica = ownedBy("apps/v1", "ReplicaSet")
+func wantsGPU(pod *corev1.Pod) {
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{hami.ResourceCards: resource.MustParse("1")}
+}
+
+var (
+	replica   = ownedBy("apps/v1", "ReplicaSet")
+	evictable = annotated(policy.EvictAnnotation)
+	unwilling = annotated("descheduler.alpha.kubernetes.io/prefer-no-eviction")
+)
 
 func TestOverlappingTriggersMoveOnePodOfAnOwner(t *testing.T) {
 	first := readyPod("web-1", "a", replica)
@@ -204,7 +231,9 @@ func TestEvictionWhoseAnswerIsLost(t *testing.T) {
 
 	// The pod is still there, so the eviction is tried again and has not used up the limit.
 	b.age(2 * retryDelay)
-	b.expect("web-1")
+	b.expect("", "NotRebalanced", "NotRebalanced")
+	b.skipErrorBackoffs()
+	b.expect("web-1", "NotRebalanced")
 
 	b.must(b.pods.Delete(first))
 	b.expect("", "Rebalancing")
@@ -212,8 +241,84 @@ func TestEvictionWhoseAnswerIsLost(t *testing.T) {
 	b.expect("", "Rebalanced", "NotRebalanced")
 }
 
+func TestAPodThatCannotBeEvictedBlocksNoOther(t *testing.T) {
+	for name, contended := range map[string]podOption{"CPUs": cpus("3"), "GPUs": wantsGPU} {
+		begin := func(t *testing.T, message string) *bench {
+			b := newBench(t, readyPod("stuck", "a", evictable, contended), readyPod("web-1", "a", replica, contended))
+			b.serverErrors = map[string]string{"stuck": message}
+			return b
+		}
+		t.Run("two budgets and the target's "+name, func(t *testing.T) {
+			b := begin(t, "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.")
+			b.expect("stuck web-1", "NotRebalanced", "Rebalancing")
+		})
+		t.Run("a failing webhook and the target's "+name, func(t *testing.T) {
+			b := begin(t, "failed calling webhook")
+			b.expect("stuck", "NotRebalanced", "NotRebalanced")
+			b.age(2 * retryDelay)
+			b.expect("web-1", "NotRebalanced", "Rebalancing")
+		})
+	}
+}
+
+func TestAFailingEvictionIsRetriedLessOften(t *testing.T) {
+	b := newBench(t, readyPod("web-1", "a", replica))
+	b.serverErrors = map[string]string{"web-1": "failed calling webhook"}
+	for _, want := range []time.Duration{initialErrorBackoff, 2 * initialErrorBackoff} {
+		b.expect("web-1", "NotRebalanced")
+		b.age(2 * retryDelay)
+		b.expect("", "NotRebalanced")
+		if got := b.moves.errorBackoffs["web"].length; got != want {
+			t.Fatalf("the owner backs off for %s, want %s", got, want)
+		}
+		b.skipErrorBackoffs()
+	}
+	b.serverErrors = nil
+	b.expect("web-1", "Rebalancing")
+}
+
+func TestAGPUPodKeepsItsQuotaFromAWaitingPod(t *testing.T) {
+	waiting := testPod("waiting", "", wantsGPU)
+	begin := func(quota bool, pods ...*corev1.Pod) *bench {
+		b := newBench(t, append(pods, readyPod("web-1", "a", replica, wantsGPU))...)
+		b.sharedGPU, b.mayHaveGPUQuota = true, func(namespace string) bool { return quota && namespace == waiting.Namespace }
+		return b
+	}
+	b := begin(true, waiting)
+	b.expect("", "NotRebalanced")
+	b.must(b.pods.Delete(waiting))
+	b.nextRetry = time.Now()
+	b.expect("web-1", "Rebalancing")
+
+	begin(false, waiting).expect("web-1", "Rebalancing")
+	stranger := testPod("stranger", "", wantsGPU, func(pod *corev1.Pod) { pod.Namespace = "other" })
+	begin(true, stranger, testPod("plain", "")).expect("web-1", "Rebalancing")
+}
+
+func TestOwnerlessPodsThatShareAGenerateName(t *testing.T) {
+	generated := func(pod *corev1.Pod) { pod.GenerateName = "task-" }
+	first := readyPod("task-1", "a", evictable, generated)
+	b := newBench(t, first, readyPod("task-2", "a", evictable, generated), testPod("task-unready", "b", generated))
+	b.expect("task-1", "Rebalancing")
+	b.must(b.pods.Delete(first))
+	b.age(2 * moveTimeout)
+	b.expect("task-2", "RebalanceCancelled", "Rebalancing")
+}
+
+func TestAMoveHelpsIfTheReplacementIsProtected(t *testing.T) {
+	for want, options := range map[string][]podOption{"Rebalanced": {replica, unwilling}, "RebalanceFailed": {replica}} {
+		pod := readyPod("web-1", "a", options...)
+		b := newBench(t, pod)
+		b.arrive(testNode("a", tainted))
+		b.arrive(testNode("c"))
+		b.expect("web-1", "Rebalancing")
+		b.must(b.pods.Delete(pod))
+		b.must(b.pods.Add(readyPod("web-2", "c", options...)))
+		b.expect("", want, "NotRebalanced")
+	}
+}
+
 func TestPreferNoEviction(t *testing.T) {
-	unwilling := annotated("descheduler.alpha.kubernetes.io/prefer-no-eviction")
 	b := newBench(t, readyPod("web-1", "a", replica, unwilling))
 	b.expect("", "NotRebalanced")
 

@@ -12,13 +12,8 @@ import (
 	"github.com/master/master/internal/scheduling/gpu"
 )
 
-const (
-	// moveTimeout is how long a replacement has to become ready.
-	moveTimeout = 10 * time.Minute
-	// After a move that did not help, the owner's pods stay for a time that doubles.
-	initialBackoff = 10 * time.Minute
-	maxBackoff     = 24 * time.Hour
-)
+// moveTimeout is how long a replacement has to become ready.
+const moveTimeout = 10 * time.Minute
 
 // move is an eviction whose replacement is awaited.
 type move struct {
@@ -41,18 +36,14 @@ func (m move) replacement(pods []*corev1.Pod) *corev1.Pod {
 	return nil
 }
 
-type backoff struct {
-	length time.Duration
-	until  time.Time
-}
-
 // moves tracks the move in progress and the backoff of each owner.
 type moves struct {
 	underway map[types.UID]move
-	backoffs map[types.UID]backoff
+	// backoffs follow moves that did not help, and errorBackoffs evictions that failed.
+	backoffs, errorBackoffs backoffs
 }
 
-func newMoves() moves { return moves{map[types.UID]move{}, map[types.UID]backoff{}} }
+func newMoves() moves { return moves{map[types.UID]move{}, backoffs{}, backoffs{}} }
 
 func (m moves) begin(begun move, peers []*corev1.Pod) {
 	begun.began, begun.peers = time.Now(), sets.New(begun.pod.UID)
@@ -65,13 +56,12 @@ func (m moves) begin(begun move, peers []*corev1.Pod) {
 // end finishes an owner's move, and returns the backoff before its next one.
 func (m moves) end(owner types.UID, helped bool) time.Duration {
 	delete(m.underway, owner)
-	length := min(max(2*m.backoffs[owner].length, initialBackoff), maxBackoff)
-	maps.DeleteFunc(m.backoffs, func(uid types.UID, b backoff) bool { return uid == owner || time.Since(b.until) > maxBackoff })
+	delete(m.errorBackoffs, owner)
 	if helped {
+		delete(m.backoffs, owner)
 		return 0
 	}
-	m.backoffs[owner] = backoff{length, time.Now().Add(length)}
-	return length
+	return m.backoffs.extend(owner, initialBackoff, maxBackoff)
 }
 
 // sendsGPUPodTo reports whether a move may take some of a node's cards, which

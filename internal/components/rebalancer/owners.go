@@ -20,6 +20,9 @@ func ownerOf(pod *corev1.Pod) types.UID {
 	return types.UID(pod.Namespace + "/" + cmp.Or(pod.GenerateName, pod.Name))
 }
 
+// hasController is false for a pod that may be unrelated to the others with its ownerOf.
+func hasController(pod *corev1.Pod) bool { return metav1.GetControllerOfNoCopy(pod) != nil }
+
 // replicasWanted returns how many pods the controller of a pod wants, which is zero once
 // the controller is deleted. It knows only the kinds that the scheduler also watches.
 func (c cluster) replicasWanted(pod *corev1.Pod) (replicas int, known bool) {

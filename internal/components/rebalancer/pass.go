@@ -114,6 +114,8 @@ func (l *loop) decide(ctx context.Context, pod *corev1.Pod) string {
 	case queued, ownerUnready, budget, failed:
 		l.round.waiting.Insert(ownerOf(pod))
 		l.nextRetry = time.Now().Add(retryDelay)
+	case noRoom, belowMargin:
+		l.round.crowdedOut.Insert(ownerOf(pod))
 	case limit:
 		// In a dry run, or under a limit of zero, another round would only repeat this one.
 		if !l.DryRun && l.round.total > 0 && l.nextRound.IsZero() {

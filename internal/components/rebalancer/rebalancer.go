@@ -151,7 +151,8 @@ func (c *configured) run(ctx context.Context, attempt component.Attempt) error {
 			Rebalancer: c.Rebalancer, client: client, cluster: cluster, arrivals: arrivals,
 			judge:  judge{model: model, policy: c.policy, margin: int64(c.Margin)},
 			report: newReport(events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "master-" + Name})),
-			moves:  newMoves(), sharedGPU: c.Scheduler.SharedGPU, nextInterval: time.Now().Add(c.Interval),
+			moves:  newMoves(), nextInterval: time.Now().Add(c.Interval),
+			sharedGPU: c.Scheduler.SharedGPU, mayHaveGPUQuota: allocator.MayHaveQuota,
 		}
 		work := func(ctx context.Context) error {
 			ready()

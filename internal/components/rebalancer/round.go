@@ -14,10 +14,12 @@ type round struct {
 	byNode, byNamespace map[string]int
 	// waiting are the owners to look at again.
 	waiting sets.Set[types.UID]
+	// crowdedOut are the owners of pods for which a better node was too full.
+	crowdedOut sets.Set[types.UID]
 }
 
 func newRound() *round {
-	return &round{byNode: map[string]int{}, byNamespace: map[string]int{}, waiting: sets.New[types.UID]()}
+	return &round{byNode: map[string]int{}, byNamespace: map[string]int{}, waiting: sets.New[types.UID](), crowdedOut: sets.New[types.UID]()}
 }
 
 // count adds an eviction, or with a change of -1 takes it back.
