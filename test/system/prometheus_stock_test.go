@@ -3,9 +3,13 @@
 package system
 
 import (
+	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -52,6 +56,47 @@ func requireStockSelectorsMatch(p prometheusServer, apiserverJob string, process
 	}
 	// Every request of a client arrives at the API server. Counted under each job, the clients would have sent more.
 	p.await(`sum(rest_client_requests_total{code="201"}) < 1.2 * sum(apiserver_request_total{code="201"})`)
+}
+
+// failingWebhooks make the API server answer 500 when a controller creates a pod whose name
+// begins "uncreated", and when a node reports on any pod.
+const failingWebhooks = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: failing}
+webhooks:
+- {name: create.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %[1]q, caBundle: %[2]q},
+   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}],
+   matchConditions: [{name: uncreated, expression: 'object.metadata.name.startsWith("uncreated")'}]}
+- {name: status.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %[1]q, caBundle: %[2]q},
+   rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods/status]}]}
+`
+
+// requireClientErrorsAreSeen checks the ratio of KubeClientErrors. The simulated nodes' requests
+// count under the API server's job, which is the only one that the alert's current form selects.
+// No pod starts afterwards.
+func requireClientErrorsAreSeen(t *testing.T, m *harness.Master, p prometheusServer, apiserverJob string) {
+	t.Helper()
+	webhook := httptest.NewTLSServer(http.NotFoundHandler())
+	defer webhook.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
+	m.CLI("kubectl", "apply", "-f", m.Write("webhooks.yaml", fmt.Sprintf(failingWebhooks, webhook.URL, base64.StdEncoding.EncodeToString(ca))))
+	harness.Eventually(t, "the webhooks to take effect", func() error {
+		result := m.Try("kubectl", "run", "uncreated", "--image=app", "--dry-run=server")
+		return harness.Unless(strings.Contains(result.Stderr, "failed calling webhook"), "%+v", result)
+	})
+	// A rate counts only what follows a series' first sample, so the errors come in two bursts.
+	for burst, expression := range []string{
+		`rest_client_requests_total{job=%q, code=~"5.."}`,
+		`sum by (instance, job) (rate(rest_client_requests_total{job=%[1]q, code=~"5.."}[5m])) / sum by (instance, job) (rate(rest_client_requests_total{job=%[1]q}[5m])) > 0.01`,
+	} {
+		for _, app := range []string{"uncreated", "unstarted"} {
+			m.CLI("kubectl", "create", "deployment", fmt.Sprint(app, "-", burst), "--image=app", "--replicas=3")
+		}
+		for _, job := range []string{apiserverJob, "kube-controller-manager"} {
+			p.await(fmt.Sprintf(expression, job))
+		}
+	}
 }
 
 // serviceMonitor is the part of the operator's ServiceMonitor that the test understands.

@@ -77,6 +77,7 @@ func TestPrometheusSplit(t *testing.T) {
 	if strays, err := p.query(`{__name__=~"(etcd|scheduler|node_collector)_.+", job="master"}`); len(strays) > 0 || err != nil {
 		t.Errorf("a process reports on components that it does not run: %v (%v)", strays, err)
 	}
+	requireClientErrorsAreSeen(t, m, mixin, "kube-apiserver")
 }
 
 func TestPrometheusWithStockScheduler(t *testing.T) {
