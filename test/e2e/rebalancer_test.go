@@ -273,7 +273,10 @@ func TestRebalancer(t *testing.T) {
 		awaitPodEvent(t, r.client, second.Name, "prefers "+homeNode, "no room on their GPUs")
 		// Both pods want the only card, and the first by name gets it.
 		r.deploy("third", 1, wantCard)
+		// The cordon keeps the card from coming free in the middle of a pass, after the turn of "second".
+		r.cordonHome(true)
 		r.remove("first")
+		r.cordonHome(false)
 		r.awaitPlaces("second", 1, allAtHome)
 		r.requireEvictions("second", 1, 3)
 		r.requireEvictions("third", 0, 3)
