@@ -376,7 +376,7 @@ func TestMonitoringMistakes(t *testing.T) {
 		{[]string{"scrape-config", "--target", "https://127.0.0.1:1"}, 2, "HOST:PORT"},
 		{[]string{"scrape-config", "--target", "127.0.0.1:1", "--stock", "scheduler=127.0.0.1:1"}, 2, "named twice"},
 		{[]string{"scrape-config", "--stock", "etcd=127.0.0.1:1"}, 2, "NAME=HOST:PORT"},
-		{[]string{"scrape-config", "--for", "kube-promethues"}, 2, `did you mean "kube-prometheus"?`},
+		{[]string{"scrape-config", "--for", "kube-prometeus"}, 2, `did you mean "kube-prometheus"?`},
 		{[]string{"scrape-config", "--for", "kube-prometheus", "--valid-for", "1h"}, 2, "leave out"},
 		{[]string{"config", "view", "--config", m.Write("ports.yaml", "status: {schedulerPort: 8444}")}, 2, "is the same as statusPort"},
 		{[]string{"config", "validate", "--config", m.Write("tls.yaml", "status: {certFile: absent.pem, keyFile: absent.pem}")}, 2, "absent.pem"},

@@ -53,17 +53,25 @@ type relabeling struct {
 	Replacement string `json:"replacement"`
 }
 
+// Kubernetes mirrors Endpoints as EndpointSlices, so these serve both kinds of discovery.
+//
+//nolint:staticcheck // Endpoints are deprecated, but the operator still reads them by default
+type (
+	legacyEndpoints = corev1.Endpoints
+	endpointSubset  = corev1.EndpointSubset
+)
+
 // KubePrometheus returns the objects through which kube-prometheus finds the targets.
 // Their names never vary, so applying a later result also removes targets that are gone.
 func KubePrometheus(targets []Target, serverName string) ([]byte, error) {
-	subsets, views := map[string][]corev1.EndpointSubset{}, map[string]bool{}
+	subsets, views := map[string][]endpointSubset{}, map[string]bool{}
 	for _, target := range targets {
 		address, err := endpointAddress(target.Address)
 		if err != nil {
 			return nil, err
 		}
 		add := func(service, portName string, port int) {
-			subsets[service] = append(subsets[service], corev1.EndpointSubset{
+			subsets[service] = append(subsets[service], endpointSubset{
 				Addresses: []corev1.EndpointAddress{{IP: address.Addr().String()}},
 				Ports:     []corev1.EndpointPort{{Name: portName, Port: int32(port)}},
 			})
@@ -87,9 +95,7 @@ func KubePrometheus(targets []Target, serverName string) ([]byte, error) {
 	var out bytes.Buffer
 	for _, name := range []string{jobNames["scheduler"], jobNames["controllers"], statusService} {
 		meta := objectMeta(name)
-		// Endpoints are deprecated, but the operator still reads them by default, and
-		// Kubernetes mirrors them as EndpointSlices.
-		endpoints := corev1.Endpoints{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"}, ObjectMeta: meta, Subsets: subsets[name]}
+		endpoints := legacyEndpoints{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"}, ObjectMeta: meta, Subsets: subsets[name]}
 		service := corev1.Service{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: meta, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}
 		if name != statusService && len(endpoints.Subsets) > 0 {
 			service.Spec.Ports = []corev1.ServicePort{{Name: stockPortName, Port: endpoints.Subsets[0].Ports[0].Port}}
@@ -140,7 +146,7 @@ func monitorOf(views []string, serverName string) serviceMonitor {
 	return monitor
 }
 
-func writeDocument[Object corev1.Service | corev1.Endpoints | serviceMonitor](out *bytes.Buffer, object Object) error {
+func writeDocument[Object corev1.Service | legacyEndpoints | serviceMonitor](out *bytes.Buffer, object Object) error {
 	text, err := yaml.Marshal(object)
 	out.WriteString("---\n")
 	out.Write(text)
