@@ -19,7 +19,7 @@ STAGE := $(DIST)/linux-$(ARCH)
 RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
 
 # These system tests take minutes each, or first build programs that do. `make soak` runs them.
-LONG_SYSTEM_TESTS := ^Test(BuiltinAddons|Kine.*|Kubeadm|Migration)$$
+LONG_SYSTEM_TESTS := ^Test(BuiltinAddons|Kine.*|Kubeadm|Migration|SplitToAnotherHost)$$
 
 .PHONY: build run test test-unit test-system conformance soak soak-faults soak-system bench lint generate promises dist package
 
