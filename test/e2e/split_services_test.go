@@ -155,12 +155,14 @@ func TestEtcdAndAPIServerMoveToStockUnitsAndBack(t *testing.T) {
 	m.CLI("retire", etcdDir)
 	m.awaitSingle(t)
 
-	// The master is killed in the middle of the move, and its next start finishes it.
+	// The master is killed in the middle of the move, and its next start finishes it, even at another address.
 	etcd, etcdDir = m.SplitService("etcd", m.etcdPort, true)
 	m.configure("etcd")
 	m.Signal(syscall.SIGHUP)
 	etcd.AwaitLog("became leader")
 	m.Kill()
+	m.peerPort = harness.Port(t)
+	m.args = append(m.args, "--peer-port", strconv.Itoa(m.peerPort))
 	m.start()
 	m.AwaitLog("Reloaded")
 	if m.metadata(t).EtcdUnit == "" {

@@ -81,7 +81,7 @@ func (m *Move) PromoteUnit(ctx context.Context) error {
 		if metadata, err := m.dir.ReadMetadata(); err != nil || metadata.EtcdUnit != "" || metadata.Membership.PromotesItself {
 			return err
 		}
-		member, _, err := m.embedded.find(ctx, m.unit.PeerURL)
+		member, _, err := m.embedded.find(ctx, at(m.unit.PeerURL))
 		if err != nil {
 			return err
 		} else if member == nil {
@@ -108,7 +108,8 @@ func (m *Move) RemoveEmbedded(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.away.dismiss(ctx, m.localPeerURL); err != nil {
+	// The embedded etcd is known as the other member, because the master's address may have changed.
+	if err := m.away.dismiss(ctx, func(member *etcdserverpb.Member) bool { return !at(m.unit.PeerURL)(member) }); err != nil {
 		return err
 	}
 	return RecordLeaving(m.dir)
@@ -143,7 +144,7 @@ func (m *Move) AddEmbedded(ctx context.Context) error {
 	var initial []string
 	err := repeat(ctx, func(ctx context.Context) error {
 		// An interrupted try may have left a learner.
-		if err := m.away.removeOnce(ctx, m.localPeerURL); err != nil {
+		if err := m.away.removeOnce(ctx, at(m.localPeerURL)); err != nil {
 			return fmt.Errorf("the unit %s does not answer at %s (%w); it has the cluster's data, so start it", m.unit.Name, m.unit.Client.Servers[0], err)
 		}
 		list, err := m.away.client.MemberList(ctx)
@@ -170,7 +171,7 @@ func (m *Move) AddEmbedded(ctx context.Context) error {
 // LeadHere makes the embedded etcd the leader.
 func (m *Move) LeadHere(ctx context.Context) error {
 	return repeat(ctx, func(ctx context.Context) error {
-		_, self, err := m.embedded.find(ctx, m.localPeerURL)
+		_, self, err := m.embedded.find(ctx, at(m.localPeerURL))
 		if err != nil {
 			return err
 		}
@@ -182,22 +183,29 @@ func (m *Move) LeadHere(ctx context.Context) error {
 func (m *Move) RemoveUnit(ctx context.Context) error {
 	lookup, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if member, _, err := m.embedded.find(lookup, m.unit.PeerURL); err != nil || member == nil || member.IsLearner {
+	if member, _, err := m.embedded.find(lookup, at(m.unit.PeerURL)); err != nil || member == nil || member.IsLearner {
 		return err
 	}
-	if err := m.embedded.dismiss(ctx, m.unit.PeerURL); err != nil {
+	if err := m.embedded.dismiss(ctx, at(m.unit.PeerURL)); err != nil {
 		return err
 	}
 	return m.dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.Membership.LeavingFor = "" })
 }
 
-// find returns the member at peerURL, or nil, and the ID of the member that has answered.
-func (c *Cluster) find(ctx context.Context, peerURL string) (member *etcdserverpb.Member, self uint64, err error) {
+// selector chooses a member.
+type selector func(*etcdserverpb.Member) bool
+
+func at(peerURL string) selector {
+	return func(member *etcdserverpb.Member) bool { return slices.Contains(member.PeerURLs, peerURL) }
+}
+
+// find returns the chosen member, or nil, and the ID of the member that has answered.
+func (c *Cluster) find(ctx context.Context, chosen selector) (member *etcdserverpb.Member, self uint64, err error) {
 	list, err := c.client.MemberList(ctx)
 	if err != nil {
 		return nil, 0, fmt.Errorf("etcd does not list its members: %w", err)
 	}
-	if i := slices.IndexFunc(list.Members, func(m *etcdserverpb.Member) bool { return slices.Contains(m.PeerURLs, peerURL) }); i >= 0 {
+	if i := slices.IndexFunc(list.Members, chosen); i >= 0 {
 		member = list.Members[i]
 	}
 	return member, list.Header.MemberId, nil
@@ -213,14 +221,14 @@ func (c *Cluster) yield(ctx context.Context, to uint64) error {
 	return nil
 }
 
-// dismiss removes the member at peerURL, if there is one. etcd refuses that until the
+// dismiss removes the chosen member, if there is one. etcd refuses that until the
 // members have been connected for 5 s.
-func (c *Cluster) dismiss(ctx context.Context, peerURL string) error {
-	return repeat(ctx, func(ctx context.Context) error { return c.removeOnce(ctx, peerURL) })
+func (c *Cluster) dismiss(ctx context.Context, chosen selector) error {
+	return repeat(ctx, func(ctx context.Context) error { return c.removeOnce(ctx, chosen) })
 }
 
-func (c *Cluster) removeOnce(ctx context.Context, peerURL string) error {
-	member, _, err := c.find(ctx, peerURL)
+func (c *Cluster) removeOnce(ctx context.Context, chosen selector) error {
+	member, _, err := c.find(ctx, chosen)
 	if member != nil {
 		_, err = c.client.MemberRemove(ctx, member.ID)
 	}

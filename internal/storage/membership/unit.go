@@ -60,7 +60,7 @@ func (m *Manager) RemoveUnit(ctx context.Context, peerURL string) error {
 		return err
 	}
 	defer cluster.Close()
-	return cluster.dismiss(ctx, peerURL)
+	return cluster.dismiss(ctx, at(peerURL))
 }
 
 // reconcileUnit removes a split etcd unit that has a vote, which only an interrupted Move
@@ -74,7 +74,7 @@ func (m *Manager) reconcileUnit(ctx context.Context, cluster *Cluster, members M
 	if unit := members[i]; !unit.Learner && !unit.Reachable {
 		err = fmt.Errorf("a move of etcd was interrupted, and the cluster needs the unit %s to finish it; start that unit", unit)
 	} else if !unit.Learner {
-		err = cluster.dismiss(ctx, unit.PeerURL)
+		err = cluster.dismiss(ctx, at(unit.PeerURL))
 	}
 	return slices.Delete(members, i, i+1), err
 }
