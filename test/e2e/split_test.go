@@ -232,11 +232,11 @@ func TestSplitUnit(t *testing.T) {
 	m.SecurePort = harness.Port(t)
 	m.StartReady("api")
 	m.AwaitProblem("was left behind")
-	m.CLI("kubectl", "delete", "clusterrole", "master:scheduler")
+	m.CLI("kubectl", "delete", "role", "-n", "kube-system", "master:scheduler:kube-scheduler")
 	m.Stop()
 	m.StartReady("api")
 	harness.Eventually(t, "the start to update the unit's rights", func() error {
-		result := m.Try("kubectl", "get", "clusterrole", "master:scheduler")
+		result := m.Try("kubectl", "get", "role", "-n", "kube-system", "master:scheduler:kube-scheduler")
 		return harness.Unless(result.Code == 0, "%s", result.Stderr)
 	})
 	harness.WriteFile(t, filepath.Join(awkward, "notes.txt"), "mine")
