@@ -11,6 +11,7 @@ import (
 	"github.com/master/master/internal/files/shell"
 	"github.com/master/master/internal/migration/units"
 	"github.com/master/master/internal/process/claim"
+	"github.com/master/master/internal/process/sandbox"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/telemetry/logging"
 	"github.com/master/master/internal/upstream/exits"
@@ -150,7 +151,7 @@ func (a *app) validate(command *cobra.Command, cfg *config.Config, scratch datad
 	if err := claim.Provision(spec); err != nil {
 		return nil, err
 	}
-	if err := spec.Components.Verify(command.Context()); err != nil {
+	if err := errors.Join(spec.Components.Verify(command.Context()), sandbox.CheckService(command.Context(), spec)); err != nil {
 		return nil, usageError{err}
 	}
 	return spec, nil

@@ -1,4 +1,4 @@
-// Package systemd writes systemd units.
+// Package systemd writes systemd units, and reads the sandbox of one that is installed.
 package systemd
 
 import (
@@ -16,6 +16,8 @@ type Unit struct {
 	After []string
 	// Command is the program and its arguments, unquoted.
 	Command []string
+	// NeedsProgram makes a start fail once if the program is missing, and not every second for ever.
+	NeedsProgram bool
 	// Service holds further lines of the [Service] section. Use PathSetting for a line that
 	// contains a user's path.
 	Service []string
@@ -27,18 +29,18 @@ func (u Unit) Render() ([]byte, error) {
 		return nil, fmt.Errorf("systemd cannot run a program at %q; move it to a path without quotes, backslashes or dollar signs", program)
 	}
 	after := strings.Join(append([]string{"network-online.target"}, u.After...), " ")
-	lines := append([]string{
+	lines := []string{
 		"[Unit]",
 		"Description=" + escape(u.Description),
 		"Wants=" + after,
 		"After=" + after,
 		"StartLimitIntervalSec=0",
-		"",
-		"[Service]",
-		CommandSetting("ExecStart", u.Command...),
-		"Restart=always",
-		"RestartSec=1",
-	}, u.Service...)
+	}
+	if u.NeedsProgram {
+		lines = append(lines, "AssertFileIsExecutable="+strings.ReplaceAll(u.Command[0], "%", "%%"))
+	}
+	lines = append(lines, "", "[Service]", CommandSetting("ExecStart", u.Command...), "Restart=always", "RestartSec=1")
+	lines = append(lines, u.Service...)
 	return []byte(strings.Join(append(lines, "", "[Install]", "WantedBy=multi-user.target", ""), "\n")), nil
 }
 

@@ -6,13 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/master/master/internal/files/systemd"
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/scheduling/profiles"
 	"github.com/master/master/internal/upstream/flags"
 )
-
-// readOnlyDirs cannot be written under master's packaged unit.
-var readOnlyDirs = []string{"/etc", "/usr", "/home", "/root"}
 
 // noteDifferences records what the operator should know or do, and the flags do not show.
 func (p *Plan) noteDifferences() {
@@ -27,7 +25,7 @@ func (p *Plan) noteDifferences() {
 	if !slices.Contains(slices.Concat(api.list("enable-admission-plugins"), api.list("disable-admission-plugins")), "NodeRestriction") {
 		p.note("master turns on the admission plugin NodeRestriction, which was off. To keep it off, add it to disable-admission-plugins.")
 	}
-	if log := api.value("audit-log-path"); slices.ContainsFunc(readOnlyDirs, func(dir string) bool { _, within := below(dir, log); return within }) {
+	if log := api.value("audit-log-path"); slices.ContainsFunc(systemd.ProtectedDirs, func(dir string) bool { _, within := below(dir, log); return within }) {
 		p.note("master's packaged unit cannot write the audit log %s. Move it below /var/log, or add its folder to the unit's ReadWritePaths.", log)
 	}
 	if file, err := profiles.ReadFile(p.pods.scheduler.value("config")); err == nil && file.ClientConnection.Kubeconfig != "" {

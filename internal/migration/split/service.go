@@ -43,6 +43,10 @@ func (u *unit) addService(command []string, settings ...string) error {
 	if u.Port != 0 && u.Port < 1024 {
 		settings = append(settings, "CapabilityBoundingSet=CAP_NET_BIND_SERVICE", "AmbientCapabilities=CAP_NET_BIND_SERVICE")
 	}
+	// Root is chosen for files that are private to another user, which it can read only with this capability.
+	if u.User == "root" {
+		settings = append(settings, "CapabilityBoundingSet=CAP_DAC_READ_SEARCH")
+	}
 	// A unit that runs as the master's user could otherwise read the master's keys.
 	masterDir := string(u.spec.Dir)
 	if hidden, err := systemd.PathSetting("InaccessiblePaths", "-"+masterDir); err == nil && !strings.HasPrefix(u.Dir, masterDir+"/") {
@@ -50,7 +54,7 @@ func (u *unit) addService(command []string, settings ...string) error {
 	} else if u.User == currentUser() {
 		u.notes = append(u.notes, "the unit can read the master's keys, because the master's data directory contains the unit's directory, or has a path that systemd cannot accept. Move one of the directories, and split again.")
 	}
-	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, Service: settings}.Render()
+	text, err := systemd.Unit{Description: "Kubernetes control plane: " + u.Component, Command: command, NeedsProgram: !u.Stock, Service: settings}.Render()
 	u.files.Add(u.record.Service+".service", text)
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/master/master/internal/kube/clientconfig"
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/process/sandbox"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/upstream/version"
@@ -101,6 +102,9 @@ func (o Options) prepareDirectory(ctx context.Context, lock *datadir.Lock) error
 	o.Log.Info("Starting", "kubernetes", version.Kubernetes(), "dataDir", string(spec.Dir))
 	for _, notice := range spec.Notices {
 		o.Log.Warn(notice)
+	}
+	if err := sandbox.CheckProcess(spec); err != nil {
+		o.Log.Warn("A configured path cannot be written", "err", err)
 	}
 	if err := o.joinIfAsked(ctx, lock); err != nil {
 		return err

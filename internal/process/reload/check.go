@@ -10,6 +10,7 @@ import (
 
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/process/claim"
+	"github.com/master/master/internal/process/sandbox"
 	"github.com/master/master/internal/wiring"
 )
 
@@ -30,7 +31,7 @@ func (r *Reloader) check(ctx context.Context) (*wiring.Spec, error) {
 	if err := errors.Join(next.ApplyGlobals(), checkMoves(ctx, r.state.Spec(), next)); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(claim.CheckIdentity(next), next.Components.Verify(ctx)); err != nil {
+	if err := errors.Join(claim.CheckIdentity(next), sandbox.CheckProcess(next), next.Components.Verify(ctx)); err != nil {
 		return nil, err
 	}
 	return next, claim.CheckExternalEtcd(ctx, next)
