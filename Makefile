@@ -75,10 +75,12 @@ dist:
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w $(STAMP)' -o "$(STAGE)/master" ./cmd/master
 	$(MAKE) package
 
-# Packs the binary in $(STAGE). The completions come from the binary built for this host.
+# Packs the binary in $(STAGE), and writes what the Containerfile adds to it. The completions come from the binary built for this host.
 package: build $(NFPM)
 	mkdir -p "$(STAGE)/completions"
-	cp README.md deploy/master.service deploy/master.yaml deploy/master.schema.json "$(STAGE)"
+	rm -rf "$(STAGE)/docs" "$(STAGE)/deploy"
+	cp -r README.md docs deploy deploy/master.service deploy/master.yaml deploy/master.schema.json "$(STAGE)"
+	go run ./tools/imageroot > "$(DIST)/image-root.tar"
 	for shell in bash zsh fish; do bin/master completion $$shell > "$(STAGE)/completions/master.$$shell" || exit; done
 	tar -czf "$(DIST)/master_$(VERSION)_linux_$(ARCH).tar.gz" --owner=0 --group=0 -C "$(DIST)" --transform 's/^linux-$(ARCH)/master/' linux-$(ARCH)
 	cd "$(STAGE)" && ARCH=$(ARCH) VERSION=$(VERSION) "$(CURDIR)/$(NFPM)" package --config "$(CURDIR)/deploy/nfpm.yaml" --target "../master_$(VERSION)_$(ARCH).deb"

@@ -29,9 +29,9 @@ func shellIn(t *testing.T, dir, script string, args ...string) string {
 }
 
 // checkInstalled runs an installed master, and returns its versions.
-func checkInstalled(t *testing.T, m *harness.Master, program string, args ...string) string {
+func checkInstalled(t *testing.T, m *harness.Master, program string) string {
 	m.Program = program
-	m.StartReady(append(args, "--simulated-nodes", "1")...)
+	m.StartReady("--simulated-nodes", "1")
 	defer m.Stop()
 	harness.Deploy(t, m.Client(), "web", 1)
 	harness.Contains(t, m.CLI("kubectl", "version"), "Server Version: "+harness.KubernetesVersion(t))
@@ -57,17 +57,12 @@ func packages(t *testing.T) (dist string) {
 	return dist
 }
 
-func TestPackages(t *testing.T) {
-	t.Parallel()
-	m, dist := harness.New(t), t.TempDir()
-	harness.Contains(t, shellIn(t, dist, `ln -s "$1"/* .; sha256sum -c SHA256SUMS; tar -xvzf master_1.2.3_*.tar.gz; cmp master/master linux-*/master`, packages(t)),
-		".deb: OK", ".tar.gz: OK", "master/master.service", "master/completions/master.zsh")
+func debName(version string) string { return "master_" + version + "_" + runtime.GOARCH + ".deb" }
 
-	const dpkg = `dpkg --root="$PWD/root" --log=/dev/null --force-not-root --force-bad-path `
-	shellIn(t, dist, `mkdir -p root/var/lib/dpkg; `+dpkg+`--install master_1.2.3_*.deb; test -s root/usr/lib/systemd/system/master.service`)
-	m.Dir = filepath.Join(dist, "root/var/lib/master")
-	checkInstalled(t, m, filepath.Join(dist, "root/usr/bin/master"), "--config", filepath.Join(dist, "root/etc/master/master.yaml"))
-	shellIn(t, dist, dpkg+`--purge master; test ! -e root/usr/bin/master; test -s root/var/lib/master/etcd/member/snap/db`)
+func TestTarball(t *testing.T) {
+	t.Parallel()
+	harness.Contains(t, shellIn(t, t.TempDir(), `ln -s "$1"/* .; sha256sum -c SHA256SUMS; tar -xvzf master_1.2.3_*.tar.gz; cmp master/master linux-*/master`, packages(t)),
+		".deb: OK", ".tar.gz: OK", "master/master.service", "master/completions/master.zsh", "master/docs/install.md")
 }
 
 func TestGoInstall(t *testing.T) {

@@ -4,10 +4,7 @@ package system
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -19,7 +16,7 @@ import (
 // share the cluster, in order.
 func TestKubeadm(t *testing.T) {
 	helm := requireProgram(t, "helm")
-	deb := filepath.Join(packages(t), "master_1.2.3_"+runtime.GOARCH+".deb")
+	deb := filepath.Join(packages(t), debName("1.2.3"))
 	c := &hosts.Cluster{Network: hosts.NewNetwork(t)}
 	c.PublishNodeImages(t)
 	c.Publish(t, append(addonImages(t), hosts.Image{Name: "docker.io/library/nginx:latest", Cmd: []string{"nginx", "-g", "daemon off;"}})...)
@@ -85,33 +82,12 @@ func TestKubeadm(t *testing.T) {
 
 // nodesPage is docs/nodes.md, with the test's hosts in place of its examples.
 type nodesPage struct {
-	text         string
+	manualPage
 	server, node *hosts.Host
 }
 
 func readNodesPage(t *testing.T, server, node *hosts.Host) nodesPage {
-	text, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "nodes.md"))
-	harness.Must(t, err)
-	return nodesPage{strings.NewReplacer("192.0.2.10", server.Address, "NODE", node.Name).Replace(string(text)), server, node}
-}
-
-// find returns the first group of each match in the section under a heading.
-func (p nodesPage) find(t *testing.T, heading, pattern string) (found []string) {
-	t.Helper()
-	_, section, _ := strings.Cut(p.text, "## "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n##")
-	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(section, -1) {
-		found = append(found, match[1])
-	}
-	if len(found) == 0 {
-		t.Fatalf("nothing under %q matches %s", heading, pattern)
-	}
-	return found
-}
-
-func (p nodesPage) blocks(t *testing.T, heading, language string) []string {
-	t.Helper()
-	return p.find(t, heading, "(?s)```"+language+"\n(.*?)```")
+	return nodesPage{readManual(t, "nodes.md", "192.0.2.10", server.Address, "NODE", node.Name), server, node}
 }
 
 // followSteps runs the commands in a section's sentences: master's on the server, and the others
