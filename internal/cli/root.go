@@ -14,6 +14,7 @@ import (
 	"github.com/master/master/internal/cli/signals"
 	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/process"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/telemetry/logging"
@@ -52,6 +53,7 @@ func Main(extensions wiring.Extensions) int {
 	}
 	var stderr io.Writer = os.Stderr
 	if command.Name() == "start" {
+		process.RefuseCallers()
 		// A log that nobody reads must not keep the process from exiting.
 		buffer := logging.NewBuffer(stderr)
 		defer buffer.Flush()

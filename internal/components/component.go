@@ -4,6 +4,7 @@ package components
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"time"
 
@@ -72,6 +73,16 @@ type Plan struct {
 	Grants []rbac.Grant
 }
 
+// SecurePort is the API server's port, which outlives the server's attempts.
+type SecurePort interface {
+	// Listen returns a listener for one attempt.
+	Listen(ctx context.Context, address string) (net.Listener, error)
+	// Holds reports whether callers wait for the next attempt once that listener is closed.
+	Holds() bool
+	// NoteOtherServers records whether the cluster lists other API servers.
+	NoteOtherServers(seen bool)
+}
+
 // Host is what a running process provides to its components.
 type Host struct {
 	// Process issues the holder identities of their terms.
@@ -95,6 +106,7 @@ type Host struct {
 	OnStorage func(error)
 	// RescueData saves a snapshot from a running etcd whose files are lost.
 	RescueData func(context.Context) error
+	SecurePort SecurePort
 	// Join answers masters that ask to join this one, on the API server's port.
 	Join http.Handler
 	// Egress is the API server's route to nodes, pods and Services, which the tunnel sets.

@@ -15,6 +15,8 @@ import (
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/addons"
+	"github.com/master/master/internal/components/apiserver"
+	"github.com/master/master/internal/components/etcd"
 	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/noproxy"
@@ -27,6 +29,7 @@ import (
 	"github.com/master/master/internal/process/monitor"
 	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/process/sdnotify"
+	"github.com/master/master/internal/process/secureport"
 	"github.com/master/master/internal/process/state"
 	"github.com/master/master/internal/readiness"
 	"github.com/master/master/internal/storage/datadir"
@@ -72,6 +75,7 @@ type process struct {
 	log      *logging.Log
 	notifier sdnotify.Notifier
 	claim    *claim.Claim
+	port     *secureport.Port
 	egress   *egress.Route
 
 	maintenance *maintenance.Maintenance
@@ -83,6 +87,9 @@ type process struct {
 
 // Run runs a process until ctx ends.
 func Run(ctx context.Context, options Options) error {
+	notifier := sdnotify.TakeNotifier()
+	port := secureport.Take(notifier)
+	defer port.Release()
 	wanted, err := options.resolve()
 	if err != nil {
 		return wiring.Invalid(err)
@@ -105,10 +112,11 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 
-	p := &process{State: &state.State{Log: log.Logger(), Problems: problems.NewList(log.Logger())}, options: options, log: log, notifier: sdnotify.TakeNotifier()}
+	p := &process{State: &state.State{Log: log.Logger(), Problems: problems.NewList(log.Logger())}, options: options, log: log, notifier: notifier, port: port}
 	p.SetSpec(spec)
+	port.OthersConfigured = func() bool { return p.Spec().HasOtherAPIServers() }
 	p.maintenance = maintenance.New(p.State)
-	p.claim, err = claim.Take(ctx, claim.Options{Spec: spec, Log: p.Log, TakeSnapshot: p.maintenance.Snapshots.Take})
+	p.claim, err = claim.Take(ctx, claim.Options{Spec: spec, Log: p.Log, SecurePort: port, TakeSnapshot: p.maintenance.Snapshots.Take})
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil // the process was told to stop during a join or a snapshot
 	} else if err != nil {
@@ -132,6 +140,10 @@ func Run(ctx context.Context, options Options) error {
 	return p.serve(ctx)
 }
 
+// RefuseCallers closes the port that the previous process left open, for a start that
+// fails before Run.
+func RefuseCallers() { secureport.Take(sdnotify.TakeNotifier()).Refuse() }
+
 // takeOverUpstream sets upstream's process-wide state, such as loggers and feature gates.
 func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
 	if err := log.Capture(); err != nil {
@@ -154,7 +166,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress,
+		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress, SecurePort: p.port,
 	}
 	if p.Spec().HasKeys() {
 		host.Admin = p.Cluster
@@ -208,8 +220,14 @@ func (p *process) supervise(ctx context.Context) error {
 	if err := p.reloader.Start(); err != nil {
 		return err
 	}
-	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run, p.updateUnits,
+	return component.Parallel(ctx, p.announce, p.stopAtEnd, p.maintenance.Run, p.readiness.Run, p.updateUnits, p.holdPort,
 		func(ctx context.Context) error { return p.reloader.Run(ctx, p.options.Reload) })
+}
+
+// holdPort keeps the API server's port open for as long as the server is expected back.
+func (p *process) holdPort(ctx context.Context) error {
+	p.port.Follow(ctx, p.Supervisor, apiserver.Name, etcd.Name)
+	return nil
 }
 
 // updateUnits updates the split units' rights, once for each start.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/master/master/internal/components"
 	"github.com/master/master/internal/components/apiserver"
@@ -58,6 +59,20 @@ func (s *Spec) UsesEtcdUnit() bool { return s.etcdUnit != "" }
 
 // UsesAPIServerUnit reports whether the master's API server runs in a split unit.
 func (s *Spec) UsesAPIServerUnit() bool { return s.splitAPI }
+
+// HasOtherAPIServers reports whether the configuration and the data directory show that
+// another API server may answer in the place of this process's.
+func (s *Spec) HasOtherAPIServers() bool {
+	if !s.OwnsEtcd() {
+		// Servers that share a datastore and a host look like one in the cluster's own list.
+		// They can only be behind a load balancer on another port.
+		return !strings.HasSuffix(s.EndpointURL, fmt.Sprint(":", s.Config.SecurePort))
+	}
+	metadata, _ := s.Dir.ReadMetadata() // the claim reports unreadable metadata
+	recorded, _ := s.Units().List()     // the status reports a damaged record
+	// The peer port is also open while etcd moves to a unit, which is no other master.
+	return s.splitAPI || metadata.Membership.Clustered && len(recorded.Of(etcd.Name)) == 0
+}
 
 // OwnsEtcd reports whether the cluster's etcd is this process's, embedded or in a split unit.
 func (s *Spec) OwnsEtcd() bool { return s.RunsEtcd() || s.UsesEtcdUnit() }

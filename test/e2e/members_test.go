@@ -148,6 +148,7 @@ func TestThreeMasters(t *testing.T) {
 		t.Errorf("the snapshots from before the join: %+v", taken)
 	}
 	harness.Contains(t, first.CLI("config", "view"), "--election-timeout=1000 ")
+	checkRestartRefuses(t, third.Master)
 
 	haLose(t, first, second, client, ledger, "web")
 	expectExit(t, second.Try("member", "remove", third.metadata(t).EtcdMember), 1, "would break the quorum")

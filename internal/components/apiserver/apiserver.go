@@ -89,12 +89,12 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 
 	ctx, started, cancel := withStartGrace(ctx)
 	defer cancel()
-	socket, err := listen(ctx, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
+	socket, err := listen(ctx, host.SecurePort, opts.SecureServing.BindAddress, opts.SecureServing.BindPort)
 	if err != nil {
 		return err
 	}
 	defer socket.sever()
-	opts.SecureServing.Listener = socket
+	ctx, opts.SecureServing.Listener = socket.serverContext(ctx), socket
 	var join *virtualHost
 	if s.usesEmbeddedEtcd() {
 		join = &virtualHost{name: membership.ServerName, certFile: s.pki.LeafFile(membership.PeerLeafName), handler: host.Join}
@@ -113,7 +113,7 @@ func (s *instance) run(ctx context.Context, attempt *supervisor.Attempt, host co
 	access := newAccess(host, s.InterceptLeases, opts.Admission.GenericAdmission)
 	access.tunnel = s.tunnelRoute(host)
 	proxyAdmissionWebhooks(opts.Admission.GenericAdmission)
-	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, join, access, started) }), etcd)
+	return awaitEnd(ctx, exits.Go(func() error { return serve(ctx, opts, attempt, socket, join, access, started) }), etcd)
 }
 
 // awaitEnd waits for the server to return. It stops waiting if the server has drained
@@ -139,7 +139,7 @@ func awaitEnd(ctx context.Context, ended <-chan error, etcd *etcdProbe) error {
 }
 
 // serve takes the steps of upstream's app.Run, with our filters added between them.
-func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, join *virtualHost, access *access, started func()) (err error) {
+func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervisor.Attempt, socket *listener, join *virtualHost, access *access, started func()) (err error) {
 	parts := assembly{tunnel: access.tunnel}
 	defer func() {
 		// The attempt fails first, so that what upstream logs as it stops does not hide the cause.
@@ -163,16 +163,25 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
-	holdUntilAuthorizing(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1())
+	ready := make(chan struct{})
+	holdUntilWarm(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1(), socket.port, ready)
 	join.install(&cfg.Aggregator.GenericConfig.Config)
+	socket.install(&cfg.Aggregator.GenericConfig.Config)
+	addBootstrapHooks := hastenBootstrap(cfg.KubeAPIs.ControlPlane.Generic)
 	openAPI := deferOpenAPI(cfg.KubeAPIs.ControlPlane.Generic, &cfg.Aggregator.GenericConfig.Config)
 
 	completed, err := cfg.Complete()
 	if err != nil {
 		return err
 	}
+	if err := keepEndpoint(cfg.KubeAPIs, socket.port); err != nil {
+		return err
+	}
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {
+		return err
+	}
+	if err := addBootstrapHooks(chain.GenericAPIServer); err != nil {
 		return err
 	}
 	if err := openAPI.attach(chain.GenericAPIServer.NextDelegate()); err != nil {
@@ -182,10 +191,15 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err != nil {
 		return err
 	}
-	return component.Parallel(ctx, prepared.Run, fence.run, access.failures.reporter(self, access.host.OnProblem), func(ctx context.Context) error {
+	run := func(ctx context.Context) error {
+		defer socket.severOnceDrained(cfg.Aggregator.GenericConfig.DrainedNotify())()
+		return prepared.Run(ctx)
+	}
+	return component.Parallel(ctx, run, fence.run, access.failures.reporter(self, access.host.OnProblem), func(ctx context.Context) error {
 		if err := reportReady(ctx, attempt, self); err != nil {
 			return err
 		}
+		close(ready)
 		started()
 		return access.keepKubeletBinding(ctx, loopback)
 	})

@@ -58,8 +58,9 @@ func (s *instance) flags() config.Args {
 		"requestheader-group-headers", "X-Remote-Group",
 		"requestheader-extra-headers-prefix", "X-Remote-Extra-",
 		"profiling", "false",
-		// Without it, an open watch holds up a shutdown for a minute.
-		"shutdown-watch-termination-grace-period", "1s",
+		// Without it, an open watch holds up a shutdown for a minute. Upstream spreads the ends
+		// of the watches over this time, for which callers wait during a restart.
+		"shutdown-watch-termination-grace-period", "200ms",
 	)
 	// The issuer is a name, so that tokens stay valid when the address changes. The first one
 	// signs, and the second keeps the tokens valid that were made under the default domain.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/master/master/internal/components/apiserver"
 	"github.com/master/master/internal/components/builtin"
 	"github.com/master/master/internal/files/configfile"
 	"github.com/master/master/internal/files/systemd"
@@ -48,7 +49,11 @@ func (u *unit) addMasterService(cfg *config.Config, explicit ...string) error {
 	command := []string{u.Program, "start", "--config", u.files.Add("master.yaml", text), "--data-dir", u.path(units.DataDir)}
 	reload := systemd.CommandSetting("ExecReload", u.Program, "reload", "--data-dir", u.path(units.DataDir))
 	// systemd applies the start timeout to a reload too, and master bounds its own.
-	return u.addService(command, "Type=notify", "WatchdogSec=60", "TimeoutStartSec=infinity", reload)
+	settings := []string{"Type=notify", "WatchdogSec=60", "TimeoutStartSec=infinity", reload}
+	if u.Component == apiserver.Name {
+		settings = append(settings, "FileDescriptorStoreMax=1") // it keeps the port open during a restart
+	}
+	return u.addService(command, settings...)
 }
 
 // config returns the component's part of the master's configuration, and the named settings.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strconv"
 
 	"k8s.io/client-go/rest"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/master/master/internal/pki/credentials"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/sandbox"
+	"github.com/master/master/internal/process/secureport"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/upstream/version"
@@ -26,6 +28,8 @@ import (
 type Options struct {
 	Spec *wiring.Spec
 	Log  *slog.Logger
+	// SecurePort may have the previous process's socket.
+	SecurePort *secureport.Port
 	// TakeSnapshot saves the data before an upgrade.
 	TakeSnapshot func(context.Context, snapshot.Reason) error
 }
@@ -52,7 +56,9 @@ func Take(ctx context.Context, o Options) (_ *Claim, err error) {
 			c.Release()
 		}
 	}()
-	if spec.RunsAPIServer() {
+	if !spec.RunsAPIServer() {
+		o.SecurePort.Refuse()
+	} else if !o.SecurePort.Inherit(net.JoinHostPort(net.ParseIP(cfg.BindAddress).String(), strconv.Itoa(cfg.SecurePort))) {
 		if err := CheckSecurePort(ctx, spec); err != nil {
 			return nil, err
 		}

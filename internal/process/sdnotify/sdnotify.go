@@ -3,9 +3,9 @@ package sdnotify
 
 import (
 	"context"
-	"net"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -50,15 +50,20 @@ func (n Notifier) FeedWatchdog(ctx context.Context, alive func()) {
 }
 
 // send ignores delivery errors, because systemd's own timeouts handle a missing message.
-func (n Notifier) send(state string) {
+func (n Notifier) send(state string, descriptors ...int) {
 	if n.socket == "" {
 		return
 	}
-	connection, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: n.socket, Net: "unixgram"})
+	// Go refuses to attach descriptors to a datagram on a connected socket, so this uses system calls.
+	socket, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_DGRAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
-	defer connection.Close()
-	_ = connection.SetWriteDeadline(time.Now().Add(time.Second))
-	_, _ = connection.Write([]byte(state))
+	defer syscall.Close(socket)
+	var rights []byte
+	if len(descriptors) > 0 {
+		rights = syscall.UnixRights(descriptors...)
+	}
+	_ = syscall.SetsockoptTimeval(socket, syscall.SOL_SOCKET, syscall.SO_SNDTIMEO, &syscall.Timeval{Sec: 1})
+	_ = syscall.Sendmsg(socket, []byte(state), rights, &syscall.SockaddrUnix{Name: n.socket}, 0)
 }

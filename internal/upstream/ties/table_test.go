@@ -21,6 +21,16 @@ const (
 
 var ties = []tie{
 	{
+		why:  "We try the work of two post-start hooks once before their first sleep, and add the hooks under their own names.",
+		ours: []string{"internal/components/apiserver/bootstrap.go"},
+		upstream: names{
+			"k8s.io/kubernetes/pkg/registry/rbac/rest":       {"RESTStorageProvider.PostStartHook", "PolicyData.EnsureRBACPolicy"},
+			"k8s.io/kubernetes/pkg/registry/scheduling/rest": {"RESTStorageProvider.PostStartHook", "AddSystemPriorityClasses"},
+			"k8s.io/apiserver/pkg/server":                    {"GenericAPIServer.AddPostStartHook"},
+		},
+	},
+
+	{
 		why:  "We apply the process-wide settings that each stock program applies before it runs.",
 		ours: []string{"internal/upstream/globals/globals.go"},
 		upstream: names{
