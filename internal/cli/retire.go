@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/migration/units"
 	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/storage/datadir"
 )
 
 func (a *app) retireCommand() *cobra.Command {
@@ -61,11 +64,16 @@ func wipeUnit(unit units.Unit, local string) (notes []string, err error) {
 	if local == "" {
 		return []string{"Its directory is not on this host. Delete it on the unit's host, because it holds keys: " + unit.String()}, nil
 	}
+	// Wipe follows no link out of the unit's directory.
+	etcdDisk, _ := os.Readlink(datadir.Dir(filepath.Join(local, units.DataDir)).Etcd()) // most units have none
 	left, err := unit.Wipe(local)
 	if err != nil {
 		return nil, fmt.Errorf("the unit is retired, but its keys are still on disk: %w; delete %s yourself", err, local)
 	}
 	notes = []string{"Its keys in " + local + " are deleted. If you copied that directory to another host, delete it there too."}
+	if etcdDisk != "" {
+		notes = append(notes, "Its etcd/ was a link to "+etcdDisk+", which still holds the cluster's data. Delete that too.")
+	}
 	if len(left) > 0 {
 		notes = append(notes, local+" still holds "+strings.Join(left, ", ")+".")
 	}

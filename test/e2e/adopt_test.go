@@ -101,6 +101,9 @@ func TestAdopt(t *testing.T) {
 	before := h.digest()
 
 	t.Run("refusals", func(t *testing.T) { checkAdoptRefusals(t, h, previous, saved) })
+	harness.Must(t, os.MkdirAll(m.Dir, 0o700))
+	disk := t.TempDir()
+	harness.Must(t, os.Symlink(disk, filepath.Join(m.Dir, "etcd")))
 	t.Run("interrupted and repeated", func(t *testing.T) {
 		first := harness.Launch(t, m.Command(h.adoptArgs(m)...))
 		first.AwaitLog("[etcd]")
@@ -114,6 +117,9 @@ func TestAdopt(t *testing.T) {
 	})
 
 	m.StartReady("--config", m.Path("master.yaml"))
+	if _, err := os.Stat(filepath.Join(disk, "member/snap/db")); err != nil {
+		t.Errorf("the data is not on the disk that etcd/ links to: %v", err)
+	}
 	ledger.Check(t, client)
 	requireSecret(t, client, "old")
 	account := rest.AnonymousClientConfig(harness.Config(t, h.path("admin.conf")))

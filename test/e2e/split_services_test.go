@@ -34,6 +34,9 @@ func newMovable(t *testing.T) *movable {
 	// The master comes first, so the unit gets requests only once the master refuses them.
 	haBalance(t, endpoint, []string{harness.Loopback(m.SecurePort), harness.Loopback(m.apiPort)})
 	m.args = []string{"--endpoint", endpoint.Addr().String(), "--peer-port", strconv.Itoa(m.peerPort), "--config", m.configure()}
+	// etcd/ is a link, as it is when etcd has a disk of its own.
+	harness.Must(t, os.MkdirAll(m.Dir, 0o700))
+	harness.Must(t, os.Symlink(t.TempDir(), filepath.Join(m.Dir, "etcd")))
 	m.StartReady(m.args...)
 	config := harness.Config(t, m.Kubeconfig("ada", "system:masters"))
 	m.client = kubernetes.NewForConfigOrDie(config)
@@ -93,6 +96,9 @@ func (m *movable) retire(unit *harness.Process, dir string) {
 func (m *movable) requireNoUnits() {
 	m.t.Helper()
 	m.awaitSingle(m.t)
+	if _, err := os.Readlink(filepath.Join(m.Dir, "etcd")); err != nil {
+		m.t.Errorf("etcd's data has not come back to its own disk: %v", err)
+	}
 	if records, _ := filepath.Glob(filepath.Join(m.Dir, "pki", "issued", "[mk]*")); len(records) > 0 {
 		m.t.Errorf("these records are left: %v", records)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/wal"
@@ -16,18 +15,18 @@ import (
 	"github.com/master/master/internal/storage/membership"
 )
 
-// bootstrapMarker returns the path of a file that exists until etcd is first ready.
+// beginBootstrap marks a datastore that is about to be created, and discards
+// what an interrupted creation left.
 //
 // etcd's first start is not atomic. If etcd stops after creating its WAL and before
 // recording its own membership there, it never elects a leader again. While the marker
 // exists, there is no data to lose and the start can be redone.
-func (s *server) bootstrapMarker() string { return filepath.Join(s.Dir.Etcd(), "bootstrapping") }
-
-// beginBootstrap marks a datastore that is about to be created, and discards
-// what an interrupted creation left.
 func (s *server) beginBootstrap() error {
 	metadata, err := s.Dir.ReadMetadata()
 	if err != nil {
+		return err
+	}
+	if err := s.Dir.CheckEtcdLink(); err != nil {
 		return err
 	}
 	switch {
@@ -42,13 +41,13 @@ func (s *server) beginBootstrap() error {
 	case metadata.Membership.Clustered:
 		return nil // the leader remembers what a joining member has received, so its data must be kept
 	}
-	if _, err := os.Stat(s.bootstrapMarker()); err == nil {
+	if _, err := os.Stat(s.Dir.BootstrapMarker()); err == nil {
 		return os.RemoveAll(etcddir.ToMemberDir(s.Dir.Etcd()))
 	}
 	if s.Dir.HasEtcdData() {
 		return nil
 	}
-	return atomicfile.Write(s.bootstrapMarker(), []byte("etcd has not finished its first start; its data here will be discarded.\n"))
+	return atomicfile.Write(s.Dir.BootstrapMarker(), []byte("etcd has not finished its first start; its data here will be discarded.\n"))
 }
 
 // checkDataIsThere fails if the database or the WAL is missing, so that etcd does not
@@ -64,13 +63,13 @@ func (s *server) checkDataIsThere() error {
 	if _, err := os.ReadDir(missing); descriptors.Exhausted(err) {
 		return fmt.Errorf("%w; %s", err, descriptors.Remedy)
 	}
-	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; put it back, or stop master and run `master snapshot restore`", missing)
+	return fmt.Errorf("%s, which held the cluster's data, is missing or empty; mount its disk or put it back, or stop master and run `master snapshot restore`", missing)
 }
 
 // endBootstrap removes the marker. The removal must be durable before the first write is
 // accepted.
 func (s *server) endBootstrap() error {
-	if err := os.Remove(s.bootstrapMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(s.Dir.BootstrapMarker()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := atomicfile.SyncDir(s.Dir.Etcd()); err != nil {

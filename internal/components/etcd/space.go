@@ -165,7 +165,7 @@ func (m *spaceManager) explain(u usage) error {
 			"delete objects, or raise etcd's quota-backend-bytes", u.quota)
 	}
 	return fmt.Errorf("writes are refused, because the disk of %s has too little free space; "+
-		"make room for etcd.minFreeSpace (%s) and a second copy of the database (%s)", m.dir, u.minFree, u.inUse)
+		"make room for etcd.minFreeSpace (%s) and a second copy of the database (%s)", m.dir.Etcd(), u.minFree, u.inUse)
 }
 
 // othersAlarms clears the alarms of members that no longer exist, as after a restore,

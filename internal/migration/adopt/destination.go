@@ -14,11 +14,9 @@ import (
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
 	"github.com/master/master/pkg/config"
 )
-
-// newLogSize is what etcd preallocates for a write-ahead log.
-const newLogSize = 128 << 20
 
 func (p *Plan) store() pki.Store { return pki.Store(p.Dir.PKI()) }
 
@@ -74,10 +72,13 @@ func (p *Plan) checkSpace() error {
 		return nil
 	}
 	// The data is copied once to apply its log, and once more into the new datastore.
-	needed := 2*p.data.Size + newLogSize
-	free, err := datadir.FreeSpace(nearestExisting(string(p.Dir)))
+	needed := 2*p.data.Size + datastore.NewLogSize
+	if err := p.Dir.CheckEtcdLink(); err != nil {
+		return err
+	}
+	free, err := datadir.FreeSpace(nearestExisting(p.Dir.Etcd()))
 	if err == nil && free < needed {
-		return fmt.Errorf("the adoption needs %s free in %s, which has %s; make room, or choose another --data-dir", needed, p.Dir, free)
+		return fmt.Errorf("the adoption needs %s free in %s, which has %s; make room, or choose another --data-dir", needed, p.Dir.Etcd(), free)
 	}
 	return err
 }

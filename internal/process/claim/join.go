@@ -75,6 +75,10 @@ func (o Options) join(ctx context.Context, lock *datadir.Lock, invitation member
 	if err := CheckPeerPort(ctx, spec); err != nil {
 		return err
 	}
+	// This comes before the request, which uses the invitation up.
+	if err := spec.Dir.CheckReplaceable(); err != nil {
+		return err
+	}
 	o.Log.Info("Joining", "server", invitation.Server)
 	request := membership.JoinRequest{Name: membership.LocalName(spec.Dir), PeerURL: spec.Peer.URL(), Settings: spec.SharedSettings()}
 	response, err := membership.Join(ctx, invitation, request, func(err error) { o.Log.Warn("Waiting to join", "err", err.Error()) })

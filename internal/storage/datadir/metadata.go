@@ -112,7 +112,7 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 }
 
 // HasEtcdData reports whether etcd has ever started here.
-func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), "member")) }
+func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), memberName)) }
 
 // CheckRecorded fails if the directory has etcd data but no metadata, because the data's
 // version and membership would be unknown.

@@ -26,6 +26,9 @@ const (
 	minRevisionBump = 1_000_000_000
 )
 
+// NewLogSize is what etcd preallocates for a write-ahead log.
+const NewLogSize datadir.Bytes = 128 << 20
+
 // Size is the size of a directory's database file.
 func Size(dir datadir.Dir) (datadir.Bytes, error) {
 	info, err := os.Stat(etcddir.ToBackendFileName(dir.Etcd()))

@@ -186,7 +186,7 @@ func (f *Foreign) Import(ctx context.Context, dir datadir.Dir, member string) er
 	if f.Snapshot != "" {
 		return Restore(f.Snapshot, f.revision, dir, member)
 	}
-	scratch := filepath.Join(string(dir), "etcd.foreign")
+	scratch := filepath.Join(dir.EtcdScratch(), "etcd.foreign")
 	defer os.RemoveAll(scratch)
 	if err := f.copyTo(scratch); err != nil {
 		return err

@@ -41,7 +41,7 @@ func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path stri
 	defer r.close()
 	restored := Restored{Manifest: r.manifest}
 	restored.Displaced, err = lock.Replace(func(staging datadir.Dir) error {
-		if err := r.readRest(unpackInto(staging)); err != nil {
+		if err := r.readRest(unpackInto(staging, dir)); err != nil {
 			return err
 		}
 		if err := r.rebuild(staging, dir); err != nil {
@@ -56,20 +56,21 @@ func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path stri
 }
 
 // unpackInto returns a visitor that writes each entry below staging. No entry can
-// escape, because the reader validates names and staging contains no links.
-func unpackInto(staging datadir.Dir) func(*tar.Header, func(io.Writer) error) error {
+// escape, because the reader validates names and an archive holds no links.
+func unpackInto(staging, final datadir.Dir) func(*tar.Header, func(io.Writer) error) error {
 	return func(header *tar.Header, copyTo func(io.Writer) error) error {
-		path := filepath.Join(staging.Restored(), header.Name)
+		path, disk, needed := filepath.Join(staging.Restored(), header.Name), string(final), datadir.Bytes(header.Size)
 		if name, isKey := strings.CutPrefix(header.Name, pkiPrefix); isKey {
 			path = filepath.Join(staging.PKI(), name)
-		}
-		// etcd makes a second copy of the database.
-		needed := datadir.Bytes(2 * header.Size)
-		if free, err := datadir.FreeSpace(string(staging)); err == nil && free < needed {
-			return fmt.Errorf("the restore needs %s free in %s, which has %s; make room", needed, filepath.Dir(string(staging)), free)
+		} else if header.Name == databaseName {
+			// etcd makes a second copy of the database.
+			path, disk, needed = unpackedDatabase(staging), final.Etcd(), 2*needed+datastore.NewLogSize
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 			return err
+		}
+		if free, err := datadir.FreeSpace(filepath.Dir(path)); err == nil && free < needed {
+			return fmt.Errorf("the restore needs %s free on the disk of %s, which has %s; make room", needed, disk, free)
 		}
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
@@ -77,6 +78,10 @@ func unpackInto(staging datadir.Dir) func(*tar.Header, func(io.Writer) error) er
 		}
 		return errors.Join(copyTo(file), file.Close())
 	}
+}
+
+func unpackedDatabase(staging datadir.Dir) string {
+	return filepath.Join(staging.EtcdScratch(), databaseName)
 }
 
 // rebuild turns what is unpacked in staging into a data directory that will be at final.
@@ -87,7 +92,7 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 			return fmt.Errorf("the keys in %s cannot be used: %w", r.path, err)
 		}
 	}
-	database := filepath.Join(staging.Restored(), databaseName)
+	database := unpackedDatabase(staging)
 	revision, err := datastore.Check(database)
 	if err != nil {
 		return r.damaged(fmt.Errorf("its datastore fails its check: %w", err))
