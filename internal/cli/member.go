@@ -176,11 +176,11 @@ this one are lost.`,
 				return err
 			}
 			defer lock.Release()
-			file, err := a.saveSurvivor(ctx)
+			saved, err := a.saveSurvivor(ctx)
 			if err != nil {
 				return err
 			}
-			if err := a.restore(ctx, command, lock, file); err != nil {
+			if err := a.restore(ctx, command, lock, saved.File, saved.Key); err != nil {
 				return err
 			}
 			fmt.Fprintln(command.ErrOrStderr(), "Warning: the cluster's last writes may be missing, if they had not reached this master.")
@@ -189,22 +189,23 @@ this one are lost.`,
 	}
 }
 
-func (a *app) saveSurvivor(ctx context.Context) (file string, err error) {
+func (a *app) saveSurvivor(ctx context.Context) (saved snapshot.Saved, err error) {
 	metadata, err := a.dir.ReadMetadata()
 	if err != nil {
-		return "", err
+		return saved, err
 	}
 	if !metadata.Membership.Clustered {
-		return "", fmt.Errorf("the master in %s is a single one already; start it", a.dir)
+		return saved, fmt.Errorf("the master in %s is a single one already; start it", a.dir)
 	}
 	if err := membership.CheckLost(ctx, a.dir, metadata.Membership); err != nil {
-		return "", err
+		return saved, err
 	}
-	file, _, err = snapshot.NewStore(a.dir, metadata.Snapshots).Save(ctx, snapshot.BeforeRecover, 0)
+	options := snapshot.Options{Reason: snapshot.BeforeRecover, Recipients: metadata.SnapshotRecipients}
+	saved, err = snapshot.NewStore(a.dir, metadata.Snapshots).Save(ctx, options)
 	if err != nil && metadata.Snapshots != "" {
 		// Fall back to the default directory, because the same outage may have made the
 		// configured one unavailable.
-		file, _, err = snapshot.NewStore(a.dir, "").Save(ctx, snapshot.BeforeRecover, 0)
+		saved, err = snapshot.NewStore(a.dir, "").Save(ctx, options)
 	}
-	return file, err
+	return saved, err
 }

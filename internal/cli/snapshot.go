@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/master/master/internal/files/agefile"
 	"github.com/master/master/internal/files/shell"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/snapshot"
@@ -20,7 +22,7 @@ import (
 
 func (a *app) snapshotCommand() *cobra.Command {
 	return group("snapshot", "Save the whole cluster in one file, or restore it", "  master snapshot save cluster.tar.gz",
-		a.snapshotSaveCommand(), a.snapshotListCommand(), a.snapshotRestoreCommand())
+		a.snapshotSaveCommand(), a.snapshotListCommand(), snapshotVerifyCommand(), a.snapshotRestoreCommand())
 }
 
 // untilSignal lets a long command clear up its partial files when interrupted.
@@ -29,28 +31,57 @@ func untilSignal(command *cobra.Command) (context.Context, context.CancelFunc) {
 }
 
 func (a *app) snapshotSaveCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "save FILE",
 		Short: "Save the datastore, the keys and the configuration",
 		Long: `Save the datastore, the keys, the configuration and the files that it refers to, of a
-running or a stopped master. Whoever has the file owns the cluster, so guard it.`,
-		Example: "  master snapshot save /backup/cluster.tar.gz",
-		Args:    exactly("FILE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			if args[0] == "" || args[0] == "-" {
-				return usagef("FILE must name a file, since it is read back to verify it")
-			}
-			ctx, stop := untilSignal(command)
-			defer stop()
-			manifest, err := snapshot.Save(ctx, a.dir, args[0], snapshot.Manual, 0)
-			if err != nil {
-				return err
-			}
-			printOmitted(command.ErrOrStderr(), manifest)
-			fmt.Fprintf(command.OutOrStdout(), "Saved and verified %s, at revision %d.\n", args[0], manifest.Revision)
-			return nil
-		},
+running or a stopped master. Whoever can read the file owns the cluster, so guard it, or
+have it encrypted with snapshots.recipients or --recipient.`,
+		Example: `  master snapshot save /backup/cluster.tar.gz
+  master snapshot save --recipient age1... /backup/cluster.tar.gz.age`,
+		Args: exactly("FILE"),
 	}
+	given := command.Flags().StringArray("recipient", nil, "encrypt to this age public `key`, instead of snapshots.recipients; may be repeated")
+	unencrypted := command.Flags().Bool("unencrypted", false, "do not encrypt, even if snapshots.recipients is set")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if args[0] == "" || args[0] == "-" {
+			return usagef("FILE must name a file, since it is read back to verify it")
+		}
+		recipients, err := a.chooseRecipients(*given, *unencrypted)
+		if err != nil {
+			return err
+		}
+		if len(recipients) == 0 && strings.HasSuffix(args[0], snapshot.EncryptedExtension) {
+			return usagef("%s would not be encrypted, despite its name; give --recipient, or name another file", args[0])
+		}
+		ctx, stop := untilSignal(command)
+		defer stop()
+		saved, err := snapshot.Save(ctx, a.dir, args[0], snapshot.Options{Reason: snapshot.Manual, Recipients: recipients})
+		if err != nil {
+			return err
+		}
+		printOmitted(command.ErrOrStderr(), saved.Manifest)
+		fmt.Fprintf(command.OutOrStdout(), "Saved and verified %s, at revision %d.\n", args[0], saved.Revision)
+		if len(recipients) > 0 {
+			fmt.Fprintln(command.OutOrStdout(), "It is encrypted, so a restore needs --identity with the private key of one of its recipients.")
+		}
+		return nil
+	}
+	return command
+}
+
+// chooseRecipients returns the given recipients, or else those with which master last ran.
+func (a *app) chooseRecipients(given []string, unencrypted bool) ([]string, error) {
+	if _, err := agefile.ParseRecipients(given); err != nil {
+		return nil, usagef("--recipient: %w", err)
+	}
+	if unencrypted && len(given) > 0 {
+		return nil, usagef("--recipient and --unencrypted contradict each other; leave one out")
+	} else if unencrypted || len(given) > 0 {
+		return given, nil
+	}
+	metadata, err := a.dir.ReadMetadata()
+	return metadata.SnapshotRecipients, err
 }
 
 func printOmitted(out io.Writer, manifest snapshot.Manifest) {
@@ -93,33 +124,64 @@ func printSnapshots(out io.Writer, entries []snapshot.Entry) {
 	}
 }
 
+// verifiedRun is the work of a command whose argument is a snapshot that has been verified.
+type verifiedRun func(ctx context.Context, file string, identities agefile.Identities, manifest snapshot.Manifest) error
+
+// verifyAndRun makes a command verify the snapshot in its argument, and then call run.
+func verifyAndRun(command *cobra.Command, run verifiedRun) *cobra.Command {
+	files := command.Flags().StringArray("identity", nil, "the `file` with the age private key that opens an encrypted snapshot; may be repeated")
+	command.Args = exactly("FILE")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		identities, err := agefile.ReadIdentities(*files)
+		if err != nil {
+			return usagef("--identity: %w", err)
+		}
+		ctx, stop := untilSignal(command)
+		defer stop()
+		manifest, err := snapshot.Verify(ctx, args[0], identities)
+		if err != nil {
+			return err
+		}
+		return run(ctx, args[0], identities, manifest)
+	}
+	return command
+}
+
+func snapshotVerifyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "verify FILE",
+		Short:   "Check that a snapshot is whole, and that an identity opens it",
+		Long:    "Read a snapshot to its end, and compare its checksums. This writes nothing, and needs no data directory.",
+		Example: "  master snapshot verify --identity identity.txt /backup/cluster.tar.gz.age",
+	}
+	return verifyAndRun(command, func(_ context.Context, file string, _ agefile.Identities, manifest snapshot.Manifest) error {
+		printOmitted(command.ErrOrStderr(), manifest)
+		fmt.Fprintf(command.OutOrStdout(), "%s is whole. It holds the cluster as it was at %s.\n", file, manifest.Created.UTC().Format(time.RFC3339))
+		return nil
+	})
+}
+
 func (a *app) snapshotRestoreCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a snapshot this directory's cluster",
 		Long: `Verify a snapshot and make it the cluster of a single master in the data directory,
 which may be new, and on any host. The master must be stopped. What the directory
 held is kept in displaced/. Clients that were watching will list again.`,
-		Example: "  master snapshot restore /backup/cluster.tar.gz",
-		Args:    exactly("FILE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			ctx, stop := untilSignal(command)
-			defer stop()
-			manifest, err := snapshot.Verify(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			if _, err := datadir.CheckUpgrade(manifest.KubernetesVersion, version.Kubernetes()); err != nil {
-				return fmt.Errorf("%s: %w", args[0], err)
-			}
-			lock, err := a.lockStopped()
-			if err != nil {
-				return err
-			}
-			defer lock.Release()
-			return a.restore(ctx, command, lock, args[0])
-		},
+		Example: `  master snapshot restore /backup/cluster.tar.gz
+  master snapshot restore --identity identity.txt /backup/cluster.tar.gz.age`,
 	}
+	return verifyAndRun(command, func(ctx context.Context, file string, identities agefile.Identities, manifest snapshot.Manifest) error {
+		if _, err := datadir.CheckUpgrade(manifest.KubernetesVersion, version.Kubernetes()); err != nil {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+		lock, err := a.lockStopped()
+		if err != nil {
+			return err
+		}
+		defer lock.Release()
+		return a.restore(ctx, command, lock, file, identities)
+	})
 }
 
 func (a *app) lockStopped() (*datadir.Lock, error) {
@@ -130,9 +192,9 @@ func (a *app) lockStopped() (*datadir.Lock, error) {
 	return lock, err
 }
 
-func (a *app) restore(ctx context.Context, command *cobra.Command, lock *datadir.Lock, file string) error {
+func (a *app) restore(ctx context.Context, command *cobra.Command, lock *datadir.Lock, file string, identities agefile.Identities) error {
 	before, _ := a.dir.ReadMetadata() // damage to it may be the reason for the restore
-	restored, err := snapshot.Restore(ctx, lock, a.dir, file)
+	restored, err := snapshot.Restore(ctx, lock, a.dir, file, identities)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/master/master/internal/files/agefile"
 )
 
 // A shorter life would leave clients too little time to notice a renewal.
@@ -57,6 +59,9 @@ type Snapshots struct {
 	// Command is a program and its arguments, run after each snapshot that the
 	// process takes. The file's path replaces an argument "{}", or else comes last.
 	Command []string `yaml:"command,omitempty"`
+	// Recipients are age public keys to which every snapshot is encrypted. The private
+	// key of any one of them restores it.
+	Recipients []string `yaml:"recipients,omitempty"`
 }
 
 func (c *Config) setStorageDefaults() {
@@ -71,6 +76,8 @@ func (v *validator) maintenance() {
 	v.check(c.Snapshots.Interval == 0 || c.Snapshots.Interval >= time.Second, "snapshots.interval", "must be at least 1s, or 0 for no scheduled snapshots")
 	v.check(c.Snapshots.Keep > 0, "snapshots.keep", "must be at least 1; for no scheduled snapshots, set interval to 0")
 	v.check(len(c.Snapshots.Command) == 0 || c.Snapshots.Command[0] != "", "snapshots.command", "must begin with a program")
+	_, err := agefile.ParseRecipients(c.Snapshots.Recipients)
+	v.check(err == nil, "snapshots.recipients", fmt.Sprint(err))
 	free, err := resource.ParseQuantity(c.Etcd.MinFreeSpace)
 	v.check(err == nil && free.Sign() >= 0 && free.Cmp(resource.MustParse("1Ei")) <= 0, "etcd.minFreeSpace",
 		fmt.Sprintf("want a size such as 128Mi or 2Gi, not %q", c.Etcd.MinFreeSpace))

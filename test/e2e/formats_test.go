@@ -38,7 +38,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 			// The command would refuse a snapshot from two minor versions ago.
 			lock, err := datadir.Dir(m.Dir).Lock()
 			harness.Must(t, err)
-			_, err = snapshot.Restore(t.Context(), lock, datadir.Dir(m.Dir), fixtures+"/snapshot.tar.gz")
+			_, err = snapshot.Restore(t.Context(), lock, datadir.Dir(m.Dir), fixtures+"/snapshot.tar.gz", nil)
 			lock.Release()
 			harness.Must(t, err)
 			checkFixture(t, m, fixtures, "--config", m.Dir+"/restored/master.yaml")

@@ -56,6 +56,7 @@ func Provision(spec *wiring.Spec) error {
 		}
 		if spec.HoldsData() {
 			metadata.EtcdMember, metadata.ConfigFiles, metadata.Snapshots = member, configFiles, snapshot.Directory(spec.Config)
+			metadata.SnapshotRecipients = spec.Config.Snapshots.Recipients
 			metadata.ExternalEtcd, metadata.EtcdClient = !spec.RunsEtcd(), etcdClient(spec)
 		}
 		// A process that leaves the directory's data alone has not upgraded it.

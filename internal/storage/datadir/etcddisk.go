@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 
@@ -63,10 +62,7 @@ func isAnchored(path string) bool {
 }
 
 // isOnOtherDisk reports whether path leads to another file system than its directory's.
-func isOnOtherDisk(path string) bool {
-	var own, parent syscall.Stat_t
-	return syscall.Stat(path, &own) == nil && syscall.Stat(filepath.Dir(path), &parent) == nil && own.Dev != parent.Dev
-}
+func isOnOtherDisk(path string) bool { return OnDifferentDisks(path, filepath.Dir(path)) }
 
 func (d Dir) etcdStaging() string { return filepath.Join(d.Etcd(), stagingName) }
 

@@ -47,6 +47,8 @@ type Metadata struct {
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 	// Snapshots is the configured snapshot directory, or empty for the default.
 	Snapshots string `json:"snapshots,omitempty"`
+	// SnapshotRecipients are the configured age recipients, for commands that save a snapshot.
+	SnapshotRecipients []string `json:"snapshotRecipients,omitempty"`
 	// ConfigFiles are the files and directories that the last configuration referred to.
 	ConfigFiles []string `json:"configFiles,omitempty"`
 	// Identity is nil in a directory that only earlier releases have run.

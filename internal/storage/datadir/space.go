@@ -30,6 +30,12 @@ func FreeSpace(path string) (Bytes, error) {
 	return Bytes(stat.Bavail) * Bytes(stat.Bsize), nil
 }
 
+// OnDifferentDisks reports whether two paths both exist, and lead to different file systems.
+func OnDifferentDisks(a, b string) bool {
+	var first, second syscall.Stat_t
+	return syscall.Stat(a, &first) == nil && syscall.Stat(b, &second) == nil && first.Dev != second.Dev
+}
+
 // MustParseBytes parses a quantity, such as 128Mi, that has been validated.
 func MustParseBytes(text string) Bytes {
 	quantity := resource.MustParse(text)

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/master/master/internal/files/agefile"
 	"github.com/master/master/internal/files/descriptors"
 )
 
@@ -36,8 +37,8 @@ type archiveReader struct {
 	sums       bytes.Buffer
 }
 
-// openArchive reads as far as the manifest.
-func openArchive(ctx context.Context, path string) (*archiveReader, error) {
+// openArchive reads as far as the manifest. Only an encrypted file needs the identities.
+func openArchive(ctx context.Context, path string, identities agefile.Identities) (*archiveReader, error) {
 	// Check the file type first. Opening a pipe would block, and a pipe cannot be read twice.
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func openArchive(ctx context.Context, path string) (*archiveReader, error) {
 		return nil, err
 	}
 	r := &archiveReader{path: path, file: file, seen: map[string]bool{}}
-	if err := r.readManifest(ctx); err != nil {
+	if err := r.readManifest(ctx, identities); err != nil {
 		file.Close()
 		return nil, err
 	}
@@ -58,9 +59,25 @@ func openArchive(ctx context.Context, path string) (*archiveReader, error) {
 
 func (r *archiveReader) close() { r.file.Close() }
 
-func (r *archiveReader) readManifest(ctx context.Context) (err error) {
+// describe returns a snapshot's manifest, or the summary of an encrypted one.
+func describe(ctx context.Context, path string) (manifest Manifest, encrypted bool, err error) {
+	r, err := openArchive(ctx, path, nil)
+	if locked, ok := errors.AsType[*lockedError](err); ok && locked.summary.Format > 0 {
+		return locked.summary, true, nil
+	} else if err != nil {
+		return Manifest{}, ok, err
+	}
+	r.close()
+	return r.manifest, false, nil
+}
+
+func (r *archiveReader) readManifest(ctx context.Context, identities agefile.Identities) error {
+	archive, err := r.decrypted(cancellable{ctx, r.file}, identities)
+	if err != nil {
+		return err
+	}
 	foreign := fmt.Errorf("%s is damaged or is not a snapshot; name a file written by `master snapshot save`", r.path)
-	if r.unzipped, err = gzip.NewReader(cancellable{ctx, r.file}); err != nil {
+	if r.unzipped, err = gzip.NewReader(archive); err != nil {
 		return foreign
 	}
 	r.entries = tar.NewReader(r.unzipped)
@@ -176,8 +193,8 @@ func (r *archiveReader) finish() error {
 }
 
 // Verify reads a snapshot to its end, and writes nothing.
-func Verify(ctx context.Context, path string) (Manifest, error) {
-	r, err := openArchive(ctx, path)
+func Verify(ctx context.Context, path string, identities agefile.Identities) (Manifest, error) {
+	r, err := openArchive(ctx, path, identities)
 	if err != nil {
 		return Manifest{}, err
 	}

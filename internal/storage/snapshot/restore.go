@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/master/master/internal/files/agefile"
 	"github.com/master/master/internal/files/atomicfile"
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/pki"
@@ -33,8 +34,8 @@ type Restored struct {
 // Restore replaces the cluster in dir with the snapshot, as a single master. The caller
 // must hold the directory's lock. The existing cluster is untouched until the whole
 // snapshot has been unpacked and verified.
-func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path string) (Restored, error) {
-	r, err := openArchive(ctx, path)
+func Restore(ctx context.Context, lock *datadir.Lock, dir datadir.Dir, path string, identities agefile.Identities) (Restored, error) {
+	r, err := openArchive(ctx, path, identities)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -107,14 +108,15 @@ func (r *archiveReader) rebuild(staging, final datadir.Dir) error {
 	if err != nil {
 		return r.damaged(err)
 	}
-	// If the old metadata is readable, keep its ID, snapshot directory and invitation. The
+	// If the old metadata is readable, keep its ID, snapshot settings and invitation. The
 	// directory then still owns its snapshots, and --join may stay in the unit file.
 	replaced, _ := final.ReadMetadata()
 	return staging.UpdateMetadata(func(metadata *datadir.Metadata) {
 		*metadata = datadir.Metadata{
 			KubernetesVersion: manifest.KubernetesVersion, EtcdMember: manifest.Member, Endpoint: manifest.Endpoint,
 			HasClusterKeys: manifest.Cluster != "", HasDatastore: true, ConfigFiles: files, Identity: restoredIdentity(manifest),
-			ID: replaced.ID, Snapshots: replaced.Snapshots, Membership: datadir.Membership{Invitation: replaced.Membership.Invitation},
+			ID: replaced.ID, Snapshots: replaced.Snapshots, SnapshotRecipients: replaced.SnapshotRecipients,
+			Membership: datadir.Membership{Invitation: replaced.Membership.Invitation},
 		}
 	})
 }

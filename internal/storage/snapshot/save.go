@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -12,54 +13,115 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/master/master/internal/files/agefile"
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/datastore"
 )
 
-const partialPattern = ".snapshot-*.partial"
+const (
+	partialPattern = ".snapshot-*.partial"
+	// A partial file that has not grown for this long is left from a killed process.
+	abandonedAfter = time.Hour
+	// saveTries outlasts a rotation, which changes the keys three times.
+	saveTries = 4
+)
+
+var errKeysChanged = errors.New("the cluster's keys kept changing during the snapshot; try again")
+
+// Options say how a snapshot is saved.
+type Options struct {
+	Reason Reason
+	// Reserve is the space that must stay free.
+	Reserve datadir.Bytes
+	// Recipients are the age public keys to encrypt to. With none, the file is not encrypted.
+	Recipients []string
+}
+
+// Saved is a snapshot that has just been written.
+type Saved struct {
+	Manifest
+	File string
+	// Key opens this one file, if it is encrypted. It exists only in memory.
+	Key agefile.Identities
+}
 
 // Save writes a snapshot of dir to path, whether or not its master is running.
-// The file appears only once it has been read back and verified. It must leave
-// reserve free on its disk.
-func Save(ctx context.Context, dir datadir.Dir, path string, reason Reason, reserve datadir.Bytes) (Manifest, error) {
+// The file appears only once it has been read back and verified.
+func Save(ctx context.Context, dir datadir.Dir, path string, options Options) (saved Saved, err error) {
+	for range saveTries {
+		if saved, err = saveOnce(ctx, dir, path, options); !errors.Is(err, errKeysChanged) {
+			break
+		}
+	}
+	return saved, err
+}
+
+func saveOnce(ctx context.Context, dir datadir.Dir, path string, options Options) (Saved, error) {
+	recipients, err := agefile.ParseRecipients(options.Recipients)
+	if err != nil {
+		return Saved{}, err
+	}
 	metadata, err := dir.ReadMetadata()
 	if err != nil {
-		return Manifest{}, err
+		return Saved{}, err
 	}
 	size, copyTo, err := locate(ctx, dir, metadata)
 	if err != nil {
-		return Manifest{}, err
+		return Saved{}, err
 	}
-	// The save needs room for both a copy of the database and the archive.
-	if err := checkDestination(ctx, path, 2*size+reserve); err != nil {
-		return Manifest{}, err
+	// The database is copied and checked first. That copy is not encrypted, so it must
+	// stay in the data directory if the snapshot is to be.
+	scratch := filepath.Dir(path)
+	if len(recipients) > 0 {
+		scratch = dir.Run()
+	}
+	if err := prepareDestination(ctx, path, scratch, size, options.Reserve); err != nil {
+		return Saved{}, err
 	}
 	manifest := Manifest{
-		Format: format, Created: time.Now().UTC(), Reason: reason, KubernetesVersion: metadata.KubernetesVersion,
+		Format: format, Created: time.Now().UTC(), Reason: options.Reason, KubernetesVersion: metadata.KubernetesVersion,
 		Cluster: clusterOf(dir), Member: cmp.Or(metadata.EtcdMember, "master"), Endpoint: metadata.Endpoint, Origin: metadata.ID, Identity: metadata.Identity,
 	}
 	small, err := gather(dir, metadata, &manifest)
 	if err != nil {
-		return Manifest{}, err
+		return Saved{}, err
 	}
 	// Without this mark, a restore would take the snapshot for one that has no keys.
 	if manifest.Cluster == "" && metadata.HasClusterKeys {
-		return Manifest{}, errors.New("the etcd CA could not be read; try again")
+		return Saved{}, errors.New("the etcd CA could not be read; try again")
 	}
 
-	database, err := os.CreateTemp(filepath.Dir(path), partialPattern)
+	database, err := os.CreateTemp(scratch, partialPattern)
 	if err != nil {
-		return Manifest{}, err
+		return Saved{}, err
 	}
 	defer discard(database)
 	if err := copyTo(database); err != nil {
-		return Manifest{}, err
+		return Saved{}, err
+	}
+	if err := checkSameKeys(dir, small); err != nil {
+		return Saved{}, err
 	}
 	if manifest.Revision, err = datastore.Check(database.Name()); err != nil {
-		return Manifest{}, fmt.Errorf("the datastore fails its check: %w", err)
+		return Saved{}, fmt.Errorf("the datastore fails its check: %w", err)
 	}
-	return manifest, publish(ctx, path, manifest, database, small)
+	key, err := publish(ctx, path, recipients, manifest, database, small)
+	return Saved{Manifest: manifest, File: path, Key: key}, err
+}
+
+// checkSameKeys fails if a rotation has changed a key since it was gathered. The copy of
+// the database may then hold Secrets or tokens that the gathered keys cannot read.
+func checkSameKeys(dir datadir.Dir, gathered map[string][]byte) error {
+	store := pki.Store(dir.PKI())
+	for _, file := range []string{store.EncryptionConfig(), store.ServiceAccountKey()} {
+		before, found := gathered[pkiPrefix+filepath.Base(file)]
+		if now, err := os.ReadFile(file); found && (err != nil || !bytes.Equal(before, now)) {
+			return cmp.Or(err, errKeysChanged)
+		}
+	}
+	return nil
 }
 
 // locate finds the directory's datastore. The size is zero if it is not known.
@@ -80,44 +142,68 @@ func locate(ctx context.Context, dir datadir.Dir, metadata datadir.Metadata) (si
 	return size, func(out io.Writer) error { return datastore.Copy(ctx, dir, out) }, err
 }
 
-func checkDestination(ctx context.Context, path string, needed datadir.Bytes) error {
+// prepareDestination checks that the snapshot may be written to path, and that there is
+// room for it there and for a copy of the database in scratch.
+func prepareDestination(ctx context.Context, path, scratch string, size, reserve datadir.Bytes) error {
 	if info, err := os.Stat(path); err == nil && (info.Size() > 0 || !info.Mode().IsRegular()) {
-		earlier, err := openArchive(ctx, path)
-		if err != nil {
+		if _, _, err := describe(ctx, path); err != nil {
 			return fmt.Errorf("%s exists and is not a snapshot; name another file", path)
 		}
-		earlier.close()
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+	for _, place := range []string{filepath.Dir(path), scratch} {
+		if err := os.MkdirAll(place, 0o700); err != nil {
+			return err
+		}
+		sweep(place)
 	}
-	free, err := datadir.FreeSpace(filepath.Dir(path))
+	needed := size + reserve
+	if !datadir.OnDifferentDisks(filepath.Dir(path), scratch) {
+		needed += size
+	}
+	return cmp.Or(checkRoom(filepath.Dir(path), needed, "save it elsewhere"),
+		checkRoom(scratch, needed, "run `master snapshot save --unencrypted` with a file on another disk"))
+}
+
+func checkRoom(dir string, needed datadir.Bytes, otherwise string) error {
+	free, err := datadir.FreeSpace(dir)
 	if err == nil && free < needed {
-		err = fmt.Errorf("a snapshot needs %s free in %s, which has less; make room, or save it elsewhere", needed, filepath.Dir(path))
+		err = fmt.Errorf("a snapshot needs %s free in %s, which has less; make room, or %s", needed, dir, otherwise)
 	}
 	return err
 }
 
-func publish(ctx context.Context, path string, manifest Manifest, database *os.File, small map[string][]byte) error {
+// sweep removes the partial files that killed processes have left in a directory.
+func sweep(dir string) {
+	files, _ := os.ReadDir(dir) // the save that follows reports a bad directory
+	for _, file := range files {
+		partial, _ := filepath.Match(partialPattern, file.Name())
+		if info, err := file.Info(); partial && err == nil && time.Since(info.ModTime()) > abandonedAfter {
+			os.Remove(filepath.Join(dir, file.Name()))
+		}
+	}
+}
+
+func publish(ctx context.Context, path string, recipients agefile.Recipients, manifest Manifest, database *os.File, small map[string][]byte) (agefile.Identities, error) {
 	archive, err := os.CreateTemp(filepath.Dir(path), partialPattern)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer discard(archive)
 	buffered := bufio.NewWriterSize(archive, 1<<20)
-	if err := writeArchive(ctx, buffered, manifest, database, small); err != nil {
-		return err
+	key, err := encrypting(buffered, recipients, manifest, func(out io.Writer) error { return writeArchive(ctx, out, manifest, database, small) })
+	if err != nil {
+		return nil, err
 	}
 	if err := errors.Join(buffered.Flush(), archive.Sync()); err != nil {
-		return err
+		return nil, err
 	}
-	if _, err := Verify(ctx, archive.Name()); err != nil {
-		return fmt.Errorf("reading the new snapshot back: %w", err)
+	if _, err := Verify(ctx, archive.Name(), key); err != nil {
+		return nil, fmt.Errorf("reading the new snapshot back: %w", err)
 	}
 	if err := os.Rename(archive.Name(), path); err != nil {
-		return err
+		return nil, err
 	}
-	return atomicfile.SyncDir(filepath.Dir(path))
+	return key, atomicfile.SyncDir(filepath.Dir(path))
 }
 
 func discard(file *os.File) {

@@ -79,20 +79,20 @@ func (s *Scheduler) Take(ctx context.Context, reason Reason) error {
 	if reason == Rescue {
 		reserve = 0 // etcd accepts no writes anyway
 	}
-	file, manifest, err := store.Save(ctx, reason, reserve)
+	saved, err := store.Save(ctx, Options{Reason: reason, Reserve: reserve, Recipients: cfg.Snapshots.Recipients})
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if err == nil {
-		s.Log.Info("Saved a snapshot", "file", file)
+		s.Log.Info("Saved a snapshot", "file", saved.File)
 		var omitted []error
-		for _, why := range manifest.Omitted {
+		for _, why := range saved.Omitted {
 			omitted = append(omitted, errors.New(why))
 		}
 		s.Problems.Report("files left out of the last snapshot", errors.Join(omitted...))
-		s.locked(func() { s.newest, s.uncopied = manifest.Created, append(s.uncopied, file) })
+		s.locked(func() { s.newest, s.uncopied = saved.Created, append(s.uncopied, saved.File) })
 		if reason == Scheduled {
-			err = store.Prune(ctx, cfg.Snapshots.Keep, file)
+			err = store.Prune(ctx, cfg.Snapshots.Keep, saved.File)
 		}
 	}
 	s.locked(func() { s.saveFailed = err != nil })

@@ -8,6 +8,8 @@
 //	master.yaml     the configuration, flags included
 //	files/          what the configuration refers to, each under its full path
 //	SHA256SUMS      the checksum of each of the above; always last
+//
+// The archive may be encrypted as a whole, in the age format.
 package snapshot
 
 import (

@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +17,10 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
+
+	"github.com/master/master/internal/files/agefile"
+	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
 )
 
@@ -100,7 +105,7 @@ func TestUnsoundArchivesChangeNothing(t *testing.T) {
 		must(t, err)
 		must(t, dir.UpdateMetadata(func(metadata *datadir.Metadata) { metadata.EtcdMember = "untouched" }))
 		before := tree(t, root)
-		if _, err := Restore(t.Context(), lock, dir, path); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := Restore(t.Context(), lock, dir, path, nil); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %v, want %q", name, err, c.want)
 		}
 		if metadata, _ := dir.ReadMetadata(); metadata.EtcdMember != "untouched" || !slices.Equal(before, tree(t, root)) {
@@ -119,19 +124,49 @@ func tree(t *testing.T, root string) (paths []string) {
 }
 
 func TestEveryCutAndFlipIsNoticed(t *testing.T) {
-	path, whole := filepath.Join(t.TempDir(), "archive"), archiveOf(t, plainManifest, fakeDatabase)
+	const gzipHeader = 10 // holds a time and the like, which no checksum covers
+	plain := archiveOf(t, plainManifest, fakeDatabase)
+	checkEveryCutAndFlip(t, plain, gzipHeader, nil)
+
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	var encrypted bytes.Buffer
+	_, err = encrypting(&encrypted, agefile.Recipients{identity.Recipient()}, plainManifest, func(out io.Writer) error {
+		_, err := out.Write(plain)
+		return err
+	})
+	must(t, err)
+	checkEveryCutAndFlip(t, encrypted.Bytes(), 0, agefile.Identities{identity})
+}
+
+func checkEveryCutAndFlip(t *testing.T, whole []byte, from int, identities agefile.Identities) {
+	path := filepath.Join(t.TempDir(), "archive")
 	verify := func(content []byte) error {
 		must(t, os.WriteFile(path, content, 0o600))
-		_, err := Verify(t.Context(), path)
+		_, err := Verify(t.Context(), path, identities)
 		return err
 	}
 	must(t, verify(whole))
-	const gzipHeader = 10 // holds a time and the like, which no checksum covers
-	for i := gzipHeader; i < len(whole); i++ {
+	for i := from; i < len(whole); i++ {
 		flipped := bytes.Clone(whole)
 		flipped[i] ^= 0xff
 		if verify(whole[:i]) == nil || verify(flipped) == nil {
 			t.Errorf("damage at byte %d of %d passes", i, len(whole))
+		}
+	}
+}
+
+func TestKeysThatChangeDuringASaveAreNoticed(t *testing.T) {
+	dir := datadir.Dir(t.TempDir())
+	store := pki.Store(dir.PKI())
+	must(t, store.CreateRoots())
+	for _, file := range []string{store.EncryptionConfig(), store.ServiceAccountKey()} {
+		gathered, err := gather(dir, datadir.Metadata{HasClusterKeys: true}, &Manifest{})
+		must(t, err)
+		must(t, checkSameKeys(dir, gathered))
+		must(t, os.WriteFile(file, append(gathered[pkiPrefix+filepath.Base(file)], '\n'), 0o600))
+		if err := checkSameKeys(dir, gathered); !errors.Is(err, errKeysChanged) {
+			t.Errorf("after a change of %s: %v", file, err)
 		}
 	}
 }

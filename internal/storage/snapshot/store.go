@@ -15,11 +15,7 @@ import (
 	"github.com/master/master/internal/storage/datadir"
 )
 
-const (
-	extension = ".tar.gz"
-	// A partial file that has not grown for this long is left from a killed process.
-	abandonedAfter = time.Hour
-)
+const extension = ".tar.gz"
 
 // Store is the directory in which a master keeps the snapshots that it takes by
 // itself. Other masters and clusters may share it.
@@ -39,6 +35,7 @@ type Entry struct {
 	Reason            Reason    `json:"reason,omitempty"`
 	KubernetesVersion string    `json:"kubernetesVersion,omitempty"`
 	Member            string    `json:"member,omitempty"`
+	Encrypted         bool      `json:"encrypted,omitempty"`
 	// Error is why the file cannot be read.
 	Error string `json:"error,omitempty"`
 
@@ -58,12 +55,11 @@ func (s Store) List(ctx context.Context) ([]Entry, error) {
 			continue
 		}
 		entry := Entry{File: filepath.Join(s.Path, file.Name()), Size: info.Size()}
-		if r, err := openArchive(ctx, entry.File); err == nil {
-			m := r.manifest
+		m, encrypted, err := describe(ctx, entry.File)
+		if entry.Encrypted = encrypted; err == nil {
 			entry.Created, entry.Reason, entry.KubernetesVersion, entry.Member = m.Created, m.Reason, m.KubernetesVersion, m.Member
 			entry.cluster, entry.origin = m.Cluster, m.Origin
-			r.close()
-		} else if entry.Error = err.Error(); !strings.HasSuffix(file.Name(), extension) {
+		} else if entry.Error = err.Error(); !strings.HasSuffix(strings.TrimSuffix(file.Name(), EncryptedExtension), extension) {
 			continue
 		}
 		entries = append(entries, entry)
@@ -85,26 +81,17 @@ func (s Store) Own(ctx context.Context) ([]Entry, error) {
 	}), err
 }
 
-// Save writes a snapshot to the store with [Save], and returns its path.
-func (s Store) Save(ctx context.Context, reason Reason, reserve datadir.Bytes) (string, Manifest, error) {
+// Save writes a snapshot to the store with [Save].
+func (s Store) Save(ctx context.Context, options Options) (Saved, error) {
 	metadata, err := s.Dir.ReadMetadata()
 	if err != nil {
-		return "", Manifest{}, err
+		return Saved{}, err
 	}
-	s.sweep()
-	file := filepath.Join(s.Path, fmt.Sprintf("%s-%s-%s%s", time.Now().UTC().Format("20060102T150405.000Z"), reason, metadata.EtcdMember, extension))
-	manifest, err := Save(ctx, s.Dir, file, reason, reserve)
-	return file, manifest, err
-}
-
-func (s Store) sweep() {
-	files, _ := os.ReadDir(s.Path) // the save that follows reports a bad directory
-	for _, file := range files {
-		partial, _ := filepath.Match(partialPattern, file.Name())
-		if info, err := file.Info(); partial && err == nil && time.Since(info.ModTime()) > abandonedAfter {
-			os.Remove(filepath.Join(s.Path, file.Name()))
-		}
+	name := fmt.Sprintf("%s-%s-%s%s", time.Now().UTC().Format("20060102T150405.000Z"), options.Reason, metadata.EtcdMember, extension)
+	if len(options.Recipients) > 0 {
+		name += EncryptedExtension
 	}
+	return Save(ctx, s.Dir, filepath.Join(s.Path, name), options)
 }
 
 // Prune removes this master's oldest scheduled snapshots until keep are left. The file
