@@ -22,6 +22,9 @@ type Scheduler struct {
 	SharedGPU bool `yaml:"sharedGPU,omitempty"`
 	// GPURuntimeClass is the RuntimeClass that a pod gets if it shares a GPU and names none.
 	GPURuntimeClass string `yaml:"gpuRuntimeClass,omitempty"`
+	// StockTopologySpread turns off the index that lets PodTopologySpread skip the nodes
+	// with no matching pod. The scores are the same either way.
+	StockTopologySpread bool `yaml:"stockTopologySpread,omitempty"`
 	// Args are flags of kube-scheduler.
 	Args Args `yaml:"args,omitempty"`
 }

@@ -19,16 +19,22 @@ import (
 	"github.com/master/master/internal/kube/clientconfig"
 	"github.com/master/master/internal/scheduling/gpu"
 	"github.com/master/master/internal/scheduling/profiles"
+	"github.com/master/master/internal/scheduling/spread"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/upstream/collectors"
 	"github.com/master/master/internal/upstream/flags"
 	"github.com/master/master/internal/upstream/globals"
 	"github.com/master/master/pkg/component"
+	"github.com/master/master/pkg/config"
 )
 
 // configzName is where app.Run publishes its configuration. It fails if the
 // name is taken.
 const configzName = "componentconfig"
+
+// stockSpreadFlag is shown among the flags, so that a change restarts the scheduler.
+// Upstream has no such flag.
+const stockSpreadFlag = "stock-topology-spread"
 
 // command is one configured run of kube-scheduler.
 type command struct {
@@ -53,6 +59,12 @@ func (o Options) configure() (component.Plan, error) {
 			return component.Plan{}, file.blame(err)
 		}
 	}
+	var shown config.Args
+	if o.StockTopologySpread {
+		shown = config.Args{origins.Arg(stockSpreadFlag, "true", "scheduler.stockTopologySpread")}
+	} else {
+		spread.Enable(&file.KubeSchedulerConfiguration)
+	}
 	// Upstream's plugins are CPU-bound, so more workers than cores only add overhead.
 	if file.Parallelism == nil && len(o.Plugins) == 0 {
 		file.Parallelism = new(int32(min(runtime.GOMAXPROCS(0), parallelize.DefaultParallelism)))
@@ -74,7 +86,7 @@ func (o Options) configure() (component.Plan, error) {
 		)
 	})
 	plan := component.Plan{
-		Settings: slices.Concat(settings, profiles.SharedGPUArg(o.Scheduler, origins)), Verify: c.verify, Run: c.run,
+		Settings: slices.Concat(settings, shown, profiles.SharedGPUArg(o.Scheduler, origins)), Verify: c.verify, Run: c.run,
 		Builtin: builtin.Plan{ConfigureUnit: configureUnit, Stock: o.stock},
 	}
 	if path.Value != "" {
@@ -170,7 +182,7 @@ func (c *command) setUp(ctx context.Context, client *rest.Config) (*instance, er
 	// Setup runs outside flags.Serially, because a plugin's factory may block and must
 	// not delay other components.
 	built.cfg, built.scheduler, err = app.Setup(ctx, c.flags, func(registry frameworkruntime.Registry) error {
-		return registry.Merge(added.recording(plugins))
+		return errors.Join(registry.Register(spread.Name, spread.New), registry.Merge(added.recording(plugins)))
 	})
 	if err != nil {
 		return nil, supervisor.Because(supervisor.ReasonConfig, c.file.blame(err))

@@ -46,7 +46,7 @@ func (o Options) stock(request builtin.StockRequest) (builtin.Stock, error) {
 		return stock, err
 	}
 	stock.Flags = request.Settings.Args.
-		Without(profiles.SharedGPUFlag, profiles.GPURuntimeClassFlag).
+		Without(profiles.SharedGPUFlag, profiles.GPURuntimeClassFlag, stockSpreadFlag).
 		Without("kubeconfig", "kube-api-qps", "kube-api-burst", "kube-api-content-type", "kube-api-accept-content-types").
 		Override(flags.Defaults("config", request.Files.Add("kube-scheduler.yaml", text)))
 	return stock, nil
