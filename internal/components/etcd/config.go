@@ -39,16 +39,16 @@ var reserved = []struct {
 func (s *server) flags() config.Args { return s.flagsOf(s.membership().Clustered) }
 
 func (s *server) flagsOf(clustered bool) config.Args {
-	// A single member has nobody to wait for before it elects itself.
-	heartbeat, election := "20", "100"
-	if clustered {
-		heartbeat, election = "100", "1000"
+	heartbeat := "100"
+	// etcd needs five heartbeats in an election timeout, and a single member's may be as short as 100 ms.
+	if !clustered && len(s.Args.Only("election-timeout")) > 0 {
+		heartbeat = "20"
 	}
 	return flags.Defaults(
 		"name", membership.LocalName(s.Dir),
 		"data-dir", s.Dir.Etcd(),
 		"heartbeat-interval", heartbeat,
-		"election-timeout", election,
+		"election-timeout", "1000",
 		// This lets the API server's watch cache serve consistent reads promptly.
 		"watch-progress-notify-interval", "5s",
 	).Override(s.Args)

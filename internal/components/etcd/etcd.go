@@ -146,6 +146,8 @@ func (s *server) awaitFailure(ctx context.Context, server *embed.Etcd) (err erro
 func (s *server) becomeReady(ctx context.Context, attempt *supervisor.Attempt, server *etcdserver.EtcdServer) error {
 	if s.membership().Clustered {
 		attempt.Waiting("needs a majority of the masters")
+	} else {
+		electItself(ctx, server)
 	}
 	select {
 	case <-ctx.Done():
