@@ -58,9 +58,9 @@ soak-faults:
 soak-system:
 	go test -vet=off -tags system -count 1 -parallel 3 -timeout 1h -run '$(LONG_SYSTEM_TESTS)' -v ./test/system
 
-# Benchmarks master against the stock programs. Run nothing else meanwhile.
+# Benchmarks master against the stock programs, and puts the figures in the manual. Run nothing else meanwhile.
 bench:
-	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench $(ARGS)
+	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench -page "$(CURDIR)/docs/performance.md" $(ARGS)
 
 # Generates the configuration's reference and schema.
 generate:

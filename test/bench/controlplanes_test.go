@@ -36,8 +36,13 @@ type side struct {
 
 var (
 	masterSide = side{"master", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return &ours{t, m, args} }}
-	stockSide  = side{"stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, false, args) }}
-	tunedSide  = side{"tuned", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, true, args) }}
+	stockSide  = side{"stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, args) }}
+	tunedSide  = side{"tuned stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane {
+		return newStock(t, m, args).tuned()
+	}}
+	plainSide = side{"plain stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane {
+		return newStock(t, m, args).plain()
+	}}
 )
 
 type ours struct {
@@ -72,18 +77,21 @@ type stock struct {
 	running []*harness.Process
 }
 
+// progressInterval is as master and kubeadm set it.
+const progressInterval = "--watch-progress-notify-interval=5s"
+
 var stockPrograms = map[string]string{
 	"etcd": harness.StockEtcd, "apiserver": harness.StockAPIServer, "controllers": harness.StockControllerManager, "scheduler": harness.StockScheduler,
 }
 
-func newStock(t *testing.T, m *harness.Master, tuned bool, args []string) *stock {
+func newStock(t *testing.T, m *harness.Master, args []string) *stock {
 	m.StartReady()
 	m.Stop()
 	harness.Must(t, os.RemoveAll(m.Dir+"/etcd"))
 	client, peer := "http://"+harness.Loopback(harness.Port(t)), "http://"+harness.Loopback(harness.Port(t))
 	s := &stock{t: t, m: m, flags: map[string]config.Args{}, local: map[string]bool{}, etcd: []string{
 		"--data-dir", m.Path("stock-etcd"), "--listen-client-urls", client, "--advertise-client-urls", client, "--listen-peer-urls", peer,
-		"--watch-progress-notify-interval", "5s", // as master and kubeadm set it
+		progressInterval,
 	}}
 	for _, view := range [][]string{nil, args} {
 		var viewed struct {
@@ -100,14 +108,28 @@ func newStock(t *testing.T, m *harness.Master, tuned bool, args []string) *stock
 	}
 	s.flags["apiserver"] = s.flags["apiserver"].Override(config.Args{{Name: "etcd-servers", Value: client}})
 	for _, component := range []string{"controllers", "scheduler"} {
-		flags := s.flags[component].Override(config.Args{
+		s.flags[component] = s.flags[component].Override(config.Args{
 			{Name: "kubeconfig", Value: m.Dir + "/kubeconfigs/" + component + ".kubeconfig"}, {Name: "secure-port", Value: "0"},
 		}).Without("kube-api-qps", "kube-api-burst")
-		if tuned {
-			flags = append(flags, config.Arg{Name: "kube-api-qps", Value: "10000"}, config.Arg{Name: "kube-api-burst", Value: "10000"})
-		}
-		s.flags[component] = flags
 	}
+	return s
+}
+
+// tuned lifts the clients' rate limits.
+func (s *stock) tuned() *stock {
+	for _, component := range []string{"controllers", "scheduler"} {
+		s.flags[component] = append(s.flags[component], config.Arg{Name: "kube-api-qps", Value: "10000"}, config.Arg{Name: "kube-api-burst", Value: "10000"})
+	}
+	return s
+}
+
+// plain leaves to upstream's defaults whatever costs something at rest and is not needed to run.
+func (s *stock) plain() *stock {
+	s.etcd = slices.DeleteFunc(s.etcd, func(arg string) bool { return arg == progressInterval })
+	s.flags["apiserver"] = s.flags["apiserver"].Without("encryption-provider-config", "enable-admission-plugins", "enable-bootstrap-token-auth")
+	// Without service accounts of their own, the controllers need an administrator's rights.
+	s.flags["controllers"] = s.flags["controllers"].Without("controllers", "use-service-account-credentials").
+		Override(config.Args{{Name: "kubeconfig", Value: s.m.AdminKubeconfig()}})
 	return s
 }
 

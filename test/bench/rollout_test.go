@@ -81,7 +81,9 @@ func withNodes(t *testing.T, s side, count int) (*harness.Master, controlPlane) 
 	p := s.open(t, m, "--controllers-arg", "cluster-cidr=10.128.0.0/9")
 	p.start()
 	awaitAPI(t, m)
-	simulateNodes(t, m, count)
+	if count > 0 {
+		simulateNodes(t, m, count)
+	}
 	client := m.Client()
 	await(t, "the nodes to lose their first taint", func() bool {
 		time.Sleep(time.Second)
@@ -107,29 +109,35 @@ func TestRollout(t *testing.T) {
 	inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
 		m, p := withNodes(t, s, nodes)
 		p99, used := probeLatency(t, m), cpuSeconds(t, p)
-		record("3,000 replicas on 100 nodes, pods/s", replicas/rollOut(t, m.Client(), 1, replicas).Seconds())
-		record("CPU for that, s", cpuSeconds(t, p)-used)
-		record("memory at the end of that, MiB", memoryMiB(t, p, "Pss:"))
-		record("p99 of an outside GET meanwhile, ms", 1000*p99().Seconds())
+		record("3,000 pods on 100 nodes, pods/s", replicas/rollOut(t, m.Client(), 1, replicas).Seconds())
+		record("CPU for that rollout, s", cpuSeconds(t, p)-used)
+		record("memory at the end of that rollout, MiB", memoryMiB(t, p, "Pss:"))
+		record("p99 of an outside GET during that rollout, ms", 1000*p99().Seconds())
 	})
 }
 
 func TestGrowth(t *testing.T) {
 	const replicas, podsPerNode = 100, 30
-	for _, nodes := range []int{100, 1000} {
-		inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
-			m, p := withNodes(t, s, nodes)
-			client, pods, before := m.Client(), nodes*podsPerNode, memoryMiB(t, p, "Pss:")
-			holders := leaseHolders(t, client)
-			took := rollOut(t, client, pods/replicas, replicas)
-			size := fmt.Sprintf("%d pods on %d nodes: ", pods, nodes)
-			record(size+"ms per pod", 1000*took.Seconds()/float64(pods))
-			record(size+"KiB more per pod", 1024*(memoryMiB(t, p, "Pss:")-before)/float64(pods))
-			if now := leaseHolders(t, client); !slices.Equal(now, holders) {
-				t.Errorf("a Lease was lost: the holders were %v and are %v", holders, now)
+	inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
+		var podsPerSecond, kibPerPod []float64
+		for _, nodes := range []int{100, 1000} {
+			if !t.Run(fmt.Sprint(nodes), func(t *testing.T) {
+				m, p := withNodes(t, s, nodes)
+				client, pods, before := m.Client(), nodes*podsPerNode, memoryMiB(t, p, "Pss:")
+				holders := leaseHolders(t, client)
+				podsPerSecond = append(podsPerSecond, float64(pods)/rollOut(t, client, pods/replicas, replicas).Seconds())
+				kibPerPod = append(kibPerPod, 1024*(memoryMiB(t, p, "Pss:")-before)/float64(pods))
+				if now := leaseHolders(t, client); !slices.Equal(now, holders) {
+					t.Errorf("a Lease was lost: the holders were %v and are %v", holders, now)
+				}
+			}) {
+				return
 			}
-		})
-	}
+		}
+		record("30,000 pods on 1,000 nodes, pods/s", podsPerSecond[1])
+		record("time for each pod, as a multiple of that at a tenth of the size", podsPerSecond[0]/podsPerSecond[1])
+		record("memory for each of those pods, KiB", kibPerPod[1])
+	})
 }
 
 func leaseHolders(t *testing.T, client kubernetes.Interface) (holders []string) {

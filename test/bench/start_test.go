@@ -38,22 +38,13 @@ func startUntilBound(t *testing.T, p controlPlane, deployment string) float64 {
 	return time.Since(began).Seconds()
 }
 
-func TestStartAndIdle(t *testing.T) {
-	inTurns(t, []side{masterSide, stockSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
+func TestStart(t *testing.T) {
+	inTurns(t, []side{masterSide, tunedSide}, func(t *testing.T, s side, record func(string, float64)) {
 		p := s.open(t, harness.New(t))
-		began := time.Now()
 		record("first start until a pod is bound, s", startUntilBound(t, p, "first"))
-
-		time.Sleep(time.Until(began.Add(20 * time.Second)))
-		since, used := time.Now(), cpuSeconds(t, p)
-		time.Sleep(20 * time.Second)
-		record("idle CPU, millicores", 1000*(cpuSeconds(t, p)-used)/time.Since(since).Seconds())
-		record("idle memory, MiB", memoryMiB(t, p, "Pss:"))
-		record("of which not the programs' files, MiB", memoryMiB(t, p, "Pss_Anon:"))
-
 		p.stop(syscall.SIGTERM)
-		record("start after a clean stop, s", startUntilBound(t, p, "second"))
+		record("the same after a clean stop, s", startUntilBound(t, p, "second"))
 		p.stop(syscall.SIGKILL)
-		record("start after kill -9, s", startUntilBound(t, p, "third"))
+		record("the same after `kill -9`, s", startUntilBound(t, p, "third"))
 	})
 }

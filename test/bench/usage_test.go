@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -26,16 +27,18 @@ func procNumber(t *testing.T, p controlPlane, file string, pick func(words []str
 	return sum
 }
 
+// after picks the word that follows a label.
+func after(label string) func(words []string) []string {
+	return func(words []string) []string { return words[slices.Index(words, label)+1:][:1] }
+}
+
 // memoryMiB adds up a line of smaps_rollup.
 func memoryMiB(t *testing.T, p controlPlane, line string) float64 {
-	return procNumber(t, p, "smaps_rollup", func(words []string) []string {
-		for i, word := range words {
-			if word == line {
-				return words[i+1 : i+2]
-			}
-		}
-		return nil
-	}) / 1024
+	return procNumber(t, p, "smaps_rollup", after(line)) / 1024
+}
+
+func diskKiB(t *testing.T, p controlPlane) float64 {
+	return procNumber(t, p, "io", after("write_bytes:")) / 1024
 }
 
 func cpuSeconds(t *testing.T, p controlPlane) float64 {
