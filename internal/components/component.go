@@ -87,6 +87,10 @@ type SecurePort interface {
 type Host struct {
 	// Process issues the holder identities of their terms.
 	Process *election.Process
+	// Rivals is told by the API server who else asks for their Leases.
+	Rivals *election.Rivals
+	// OnWork is called by the API server for each write that is not a heartbeat. It does not block.
+	OnWork func()
 	// Admin writes the components' RBAC objects. It is nil when the API server runs
 	// elsewhere, whose administrator grants them their rights instead.
 	Admin *rest.Config

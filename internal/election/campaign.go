@@ -2,7 +2,6 @@ package election
 
 import (
 	"context"
-	"math"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -101,7 +100,7 @@ func (c *candidate) try(ctx context.Context) (*term, error) {
 	now := metav1.NewMicroTime(began)
 	transitions := ptr.Deref(lease.Spec.LeaseTransitions, -1) + 1
 	lease.Spec.HolderIdentity = &c.holder
-	lease.Spec.LeaseDurationSeconds = ptr.To(int32(math.Ceil(c.Config.LeaseDuration.Seconds())))
+	lease.Spec.LeaseDurationSeconds = seconds(c.Config.LeaseDuration.Duration)
 	lease.Spec.AcquireTime, lease.Spec.RenewTime, lease.Spec.LeaseTransitions = &now, &now, &transitions
 	if missing {
 		lease, err = c.Leases.Create(ctx, lease, metav1.CreateOptions{})

@@ -59,6 +59,8 @@ type Elector struct {
 	Fence    *Fence
 	Process  *Process
 	Observer Observer
+	// Rivals, if set, lets the leader renew less often while nobody else wants the Lease.
+	Rivals *Rivals
 }
 
 // Lead waits for the Lease and runs work until ctx ends, work returns or the
@@ -98,9 +100,15 @@ func (e *Elector) Lead(ctx context.Context, work func(context.Context) error) er
 	lost := t.renewUntilLost(termCtx)
 	endTerm(lost)
 	e.Fence.close()
+	ended := time.Now()
+	t.limitDeadline(ended.Add(e.Config.RenewDeadline.Duration))
 	e.Fence.cancelWritesAfter(t.answerTimeout(lost != nil))
 	cause := context.Cause(termCtx)
 	cancelWork(cause)
+	if lost == nil && t.stretched {
+		// The Lease may not be released, and then the next term should wait no longer than usual.
+		_ = t.renew(context.WithoutCancel(ctx), ended, 0, releaseTimeout)
+	}
 
 	<-worked
 	if lost == nil && e.Fence.drain() {

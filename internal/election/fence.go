@@ -57,8 +57,8 @@ func (f *Fence) open(stamp Stamp, deadline time.Time) {
 	f.stamp, f.deadline, f.inFlight = stamp.String(), deadline, map[*write]struct{}{}
 }
 
-// extend moves the deadline, unless it has passed: a term never resumes.
-func (f *Fence) extend(deadline time.Time) bool {
+// setDeadline moves the deadline, unless it has passed: a term never resumes.
+func (f *Fence) setDeadline(deadline time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.isOpen() {

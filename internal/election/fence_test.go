@@ -62,7 +62,7 @@ func TestFenceClosesByItsOwnClock(t *testing.T) {
 			t.Errorf("arrived as %q, %v", agent, err)
 		}
 		time.Sleep(time.Second)
-		if fence.extend(time.Now().Add(time.Hour)) {
+		if fence.setDeadline(time.Now().Add(time.Hour)) {
 			t.Error("a late renewal revived the term")
 		}
 		if _, err := send(t.Context(), fence, http.MethodPost, answerAtOnce); !errors.Is(err, ErrFenced) {

@@ -17,6 +17,7 @@ import (
 	"github.com/master/master/internal/components/addons"
 	"github.com/master/master/internal/components/apiserver"
 	"github.com/master/master/internal/components/etcd"
+	"github.com/master/master/internal/election"
 	"github.com/master/master/internal/files/descriptors"
 	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/noproxy"
@@ -24,8 +25,8 @@ import (
 	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/control"
+	"github.com/master/master/internal/process/idle"
 	"github.com/master/master/internal/process/maintenance"
-	"github.com/master/master/internal/process/memory"
 	"github.com/master/master/internal/process/monitor"
 	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/process/sdnotify"
@@ -77,6 +78,8 @@ type process struct {
 	claim    *claim.Claim
 	port     *secureport.Port
 	egress   *egress.Route
+	tuner    *idle.Tuner
+	rivals   *election.Rivals
 
 	maintenance *maintenance.Maintenance
 	monitor     *monitor.Monitor
@@ -125,7 +128,11 @@ func Run(ctx context.Context, options Options) error {
 	defer p.claim.Release()
 
 	p.SetCluster(p.claim.Cluster)
-	p.egress = egress.NewRoute()
+	p.egress, p.tuner = egress.NewRoute(), idle.NewTuner()
+	p.rivals = election.NewRivals(func() bool { return p.Spec().IsOnlyAPIServer() })
+	if p.Cluster != nil {
+		p.Cluster.Wrap(p.rivals.MarkOwn)
+	}
 	p.monitor = monitor.New(p.State, p.maintenance.Snapshots, log)
 	p.Supervisor = supervisor.New(ctx, supervisor.Policy(spec.Config.Supervisor), p.monitor.Observe)
 	p.readiness = p.newTracker()
@@ -157,6 +164,7 @@ func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
 		return wiring.Invalid(err)
 	}
 	etcdclient.SetLogger(log.Zap())
+	etcdclient.ShareConnections()
 	transport.CertCallbackRefreshDuration = clientCertificateReload
 	return nil
 }
@@ -167,6 +175,7 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
 		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress, SecurePort: p.port,
+		Rivals: p.rivals, OnWork: p.tuner.NoteWork,
 	}
 	if p.Spec().HasKeys() {
 		host.Admin = p.Cluster
@@ -192,7 +201,7 @@ func (p *process) newTracker() *readiness.Tracker {
 func (p *process) serve(ctx context.Context) error {
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
-	return component.Parallel(serving, memory.Follow,
+	return component.Parallel(serving, p.tuner.Run,
 		func(serving context.Context) error { return control.Serve(serving, p.claim.Control, p.routes()) },
 		func(serving context.Context) error { return p.monitor.Run(serving, p.claim.Status) },
 		func(serving context.Context) error {

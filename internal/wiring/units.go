@@ -74,6 +74,12 @@ func (s *Spec) HasOtherAPIServers() bool {
 	return s.splitAPI || metadata.Membership.Clustered && len(recorded.Of(etcd.Name)) == 0
 }
 
+// IsOnlyAPIServer reports whether every request to the cluster passes through this process.
+func (s *Spec) IsOnlyAPIServer() bool {
+	recorded, err := s.Units().List()
+	return err == nil && s.RunsAPIServer() && s.RunsEtcd() && !s.HasOtherAPIServers() && len(recorded.Of(apiserver.Name)) == 0
+}
+
 // OwnsEtcd reports whether the cluster's etcd is this process's, embedded or in a split unit.
 func (s *Spec) OwnsEtcd() bool { return s.RunsEtcd() || s.UsesEtcdUnit() }
 

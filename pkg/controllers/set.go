@@ -115,13 +115,16 @@ func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, 
 	// The garbage collector comes first, because it owns queues that the context has already made.
 	order := slices.DeleteFunc(slices.Sorted(maps.Keys(descriptors)), func(name string) bool { return name == names.GarbageCollectorController })
 	for _, name := range slices.Insert(order, 0, names.GarbageCollectorController) {
-		// BuildControllers gets one at a time, because on an error it drops those that it has built.
-		built, err := app.BuildControllers(ctx, shared, map[string]*app.ControllerDescriptor{name: descriptors[name]}, nil, healthz.NewMutableHealthzHandler())
+		build := buildOne
+		if name == names.ValidatingAdmissionPolicyStatusController {
+			build = buildOnFirstPolicy
+		}
+		built, err := build(ctx, shared, descriptors[name])
 		if err != nil {
 			return err
 		}
-		for _, controller := range built {
-			keep(controller)
+		if built != nil {
+			keep(built)
 		}
 	}
 	if shared.IsControllerEnabled(tokens) && shared.ComponentConfig.SAController.ServiceAccountKeyFile != "" {
@@ -153,6 +156,16 @@ func (s controllerSet) build(ctx context.Context, shared app.ControllerContext, 
 		keep(addedController{added.Name, run})
 	}
 	return nil
+}
+
+// buildOne returns nil if the controller is off. BuildControllers gets one at a time, because
+// on an error it drops those that it has built.
+func buildOne(ctx context.Context, shared app.ControllerContext, descriptor *app.ControllerDescriptor) (app.Controller, error) {
+	built, err := app.BuildControllers(ctx, shared, map[string]*app.ControllerDescriptor{descriptor.Name(): descriptor}, nil, healthz.NewMutableHealthzHandler())
+	if len(built) == 0 {
+		return nil, err
+	}
+	return built[0], err
 }
 
 // settle waits until a user's first pod would be accepted and acted on.

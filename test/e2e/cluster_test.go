@@ -169,6 +169,9 @@ spec:
 // checkOpenAPI requests the OpenAPI documents, which are built on the first request.
 func checkOpenAPI(t *testing.T, m *harness.Master) {
 	harness.Contains(t, m.CLI("kubectl", "get", "--raw", "/openapi/v3"), `"api/v1"`, `"apis/apps/v1"`, `"apis/apiextensions.k8s.io/v1"`)
+	if unknown := m.Try("kubectl", "get", "--raw", "/openapi/v3/apis/apps/v9"); unknown.Code == 0 {
+		t.Errorf("a version that is not served has a document: %+v", unknown)
+	}
 	harness.Contains(t, m.CLI("kubectl", "explain", "deployment.spec.replicas"), "Number of desired pods")
 	harness.Contains(t, m.CLI("kubectl", "explain", "--output=plaintext-openapiv2", "pod.spec.nodeName"), "nodeName <string>")
 }

@@ -163,12 +163,13 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
+	reportActivity(&cfg.Aggregator.GenericConfig.Config, access.host)
 	ready := make(chan struct{})
 	holdUntilWarm(&cfg.Aggregator.GenericConfig.Config, cfg.KubeAPIs.ControlPlane.VersionedInformers.Rbac().V1(), socket.port, ready)
 	join.install(&cfg.Aggregator.GenericConfig.Config)
 	socket.install(&cfg.Aggregator.GenericConfig.Config)
 	addBootstrapHooks := hastenBootstrap(cfg.KubeAPIs.ControlPlane.Generic)
-	openAPI := deferOpenAPI(cfg.KubeAPIs.ControlPlane.Generic, &cfg.Aggregator.GenericConfig.Config)
+	openAPI := deferOpenAPI(cfg.KubeAPIs.ControlPlane.Generic)
 
 	completed, err := cfg.Complete()
 	if err != nil {
@@ -191,6 +192,8 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err != nil {
 		return err
 	}
+	openAPI.dropDefinitions()
+	defer openAPI.release()
 	run := func(ctx context.Context) error {
 		defer socket.severOnceDrained(cfg.Aggregator.GenericConfig.DrainedNotify())()
 		return prepared.Run(ctx)

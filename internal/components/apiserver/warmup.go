@@ -39,6 +39,10 @@ func holdUntilWarm(cfg *server.Config, rbac rbacinformers.Interface, port compon
 					}
 				}
 				cancel()
+				// Upstream would log errors about a request whose caller has given up.
+				if request.Context().Err() != nil {
+					return
+				}
 			}
 			next.ServeHTTP(w, request)
 		})

@@ -32,6 +32,8 @@ type attempt struct {
 	unfenced *rest.Config
 	lease    componentconfig.LeaderElectionConfiguration
 	fence    *election.Fence
+	// rivals is nil if the Lease must keep the durations that the user has set.
+	rivals *election.Rivals
 }
 
 // publicAttempt offers the methods of component.Attempt and no others.
@@ -102,11 +104,16 @@ func (a *attempt) elect(ctx context.Context, lease componentconfig.LeaderElectio
 	defer dialer.CloseAll()
 	client := rest.CopyConfig(a.unfenced)
 	client.Dial, client.QPS, client.UserAgent = dialer.DialContext, -1, client.UserAgent+"/leader-election"
+	if a.rivals != nil {
+		client.Wrap(a.rivals.MarkOwn)
+	}
 	leases, err := coordinationclient.NewForConfig(client)
 	if err != nil {
 		return err
 	}
-	elector := &election.Elector{Config: lease, Leases: leases.Leases(lease.ResourceNamespace), Fence: fence, Process: a.host.Process, Observer: observer}
+	elector := &election.Elector{
+		Config: lease, Leases: leases.Leases(lease.ResourceNamespace), Fence: fence, Process: a.host.Process, Observer: observer, Rivals: a.rivals,
+	}
 	return classify(elector.Lead(ctx, work))
 }
 

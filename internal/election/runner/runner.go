@@ -58,6 +58,9 @@ func New(declared component.Component, o Options) components.Component {
 					return supervisor.Because(supervisor.ReasonConfig, err)
 				}
 				a := &attempt{Attempt: progress, host: host, grant: grant, unfenced: client, lease: settings.Election}
+				if settings.HasDefaultTimings() {
+					a.rivals = host.Rivals
+				}
 				return a.run(ctx, plan)
 			},
 		}, err

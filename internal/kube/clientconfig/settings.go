@@ -101,6 +101,12 @@ func (s *Settings) validate() error {
 	return errors.Join(errs...)
 }
 
+// HasDefaultTimings reports whether the user has set none of the Lease's three durations.
+func (s Settings) HasDefaultTimings() bool {
+	timings := s.Args.Only("leader-elect-lease-duration", "leader-elect-renew-deadline", "leader-elect-retry-period")
+	return !slices.ContainsFunc(timings, func(arg config.Arg) bool { return arg.Origin != config.OriginDefault })
+}
+
 // Lease names the component's Lease. It is only meaningful while election is on.
 func (s Settings) Lease() cache.ObjectName {
 	return cache.NewObjectName(s.Election.ResourceNamespace, s.Election.ResourceName)

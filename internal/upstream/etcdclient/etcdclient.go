@@ -1,8 +1,5 @@
-// Package etcdclient redirects the log of the API server's etcd client.
-//
-// That client writes a JSON line straight to standard error for every retried
-// call, whatever the log's format, and an outage causes thousands of retries.
-// Upstream keeps the client's logger in a package variable with no setter.
+// Package etcdclient changes the API server's etcd clients, whose logger and constructor
+// upstream keeps in package variables with no setters.
 package etcdclient
 
 import (
@@ -15,5 +12,7 @@ import (
 //go:linkname logger k8s.io/apiserver/pkg/storage/storagebackend/factory.etcd3ClientLogger
 var logger *zap.Logger
 
-// SetLogger must be called before an API server starts.
+// SetLogger must be called before an API server starts. Otherwise the clients write a JSON
+// line straight to standard error for every retried call, whatever the log's format, and an
+// outage causes thousands of retries.
 func SetLogger(log *zap.Logger) { logger = log }

@@ -94,8 +94,29 @@ var ties = []tie{
 			"k8s.io/apiserver/pkg/server":                                 {"GenericAPIServer.PrepareRun"},
 			"k8s.io/apiserver/pkg/server/routes":                          {"OpenAPI.InstallV2", "OpenAPI.InstallV3"},
 			"k8s.io/kube-aggregator/pkg/apiserver":                        {"APIAggregator.PrepareRun"},
+			"k8s.io/kube-openapi/pkg/builder3":                            {"newOpenAPI"},
+			"k8s.io/kube-openapi/pkg/handler3":                            {"OpenAPIService.HandleDiscovery", "OpenAPIService.HandleGroupVersion"},
 			"k8s.io/kube-aggregator/pkg/controllers/openapiv3":            {"AggregationController.processNextWorkItem"},
 			"k8s.io/kube-aggregator/pkg/controllers/openapiv3/aggregator": {"BuildAndRegisterAggregator", "specProxier.UpdateAPIServiceSpec", "specProxier.updateAPIServiceSpecLocked"},
+		},
+	},
+	{
+		why:  "We give each store an etcd client that shares one connection, and has no endpoints or connection of its own.",
+		ours: []string{"internal/upstream/etcdclient/share.go"},
+		upstream: names{
+			"k8s.io/apiserver/pkg/storage/storagebackend/factory": {"newETCD3Client", "newETCD3Storage", "startCompactorOnce"},
+			"k8s.io/apiserver/pkg/storage/etcd3":                  {"New"},
+			"go.etcd.io/etcd/client/v3":                           {"Client.Close"},
+		},
+	},
+	{
+		why:  "We hide from PodTopologySpread the pods that it would not count, and know a node's pods by its generation.",
+		ours: []string{"internal/scheduling/spread/plugin.go", "internal/scheduling/spread/index.go"},
+		upstream: names{
+			scheduler + "/framework/plugins/podtopologyspread": {
+				"New", "PodTopologySpread.PreScore", "PodTopologySpread.Score", "PodTopologySpread.initPreScoreState", "PodTopologySpread.buildDefaultConstraints",
+			},
+			scheduler + "/backend/cache": {"cacheImpl.UpdateSnapshot", "Snapshot.AssumePod"},
 		},
 	},
 	{

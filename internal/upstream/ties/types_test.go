@@ -26,6 +26,8 @@ func (s *source) typeOf(t *testing.T, d declaration) string {
 			return map[token.Token]string{token.STRING: "string", token.INT: "int", token.FLOAT: "float64", token.CHAR: "rune"}[value.Kind]
 		case *ast.CompositeLit:
 			return s.spell(t, d.file, value.Type)
+		case *ast.FuncLit:
+			return s.spell(t, d.file, value.Type)
 		case *ast.CallExpr:
 			if called := s.callee(t, d.file, value); len(called) == 1 && called[0].function != nil {
 				return s.spellFields(t, called[0].file, called[0].function.Type.Results)

@@ -1,0 +1,33 @@
+package apiserver
+
+import (
+	"net/http"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/master/master/internal/components"
+	"github.com/master/master/internal/election"
+)
+
+// reportActivity tells the process what ends its rest: a write that is no heartbeat, or a
+// request for a Lease that it may hold. The filter is innermost, so only authorized requests count.
+func reportActivity(cfg *server.Config, host components.Host) {
+	outer := cfg.BuildHandlerChainFunc
+	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
+		return outer(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
+			switch info, _ := request.RequestInfoFrom(call.Context()); {
+			case info != nil && info.APIGroup == coordinationv1.GroupName && info.Resource == "leases":
+				// Informers list and watch all Leases, and are no candidates.
+				if info.Name != "" || info.Verb == "deletecollection" {
+					host.Rivals.Note(call, cache.NewObjectName(info.Namespace, info.Name))
+				}
+			case election.IsWrite(call.Method):
+				host.OnWork()
+			}
+			api.ServeHTTP(w, call)
+		}), cfg)
+	}
+}

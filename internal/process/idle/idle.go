@@ -1,0 +1,71 @@
+// Package idle makes the process cheaper while the cluster is at rest, which a small
+// cluster is nearly all the time. It tunes Go's collector and the kernel's timers.
+package idle
+
+import (
+	"context"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	sampleInterval = 2 * time.Second
+	// busyRate is the number of bytes allocated per sample at which the process counts as
+	// busy. An idle master allocates a fiftieth of that.
+	busyRate = 16 << 20
+	// After quietSamples samples below busyRate, the process counts as idle.
+	quietSamples = 3
+)
+
+// Tuner follows the process's load.
+type Tuner struct {
+	work chan struct{}
+}
+
+// NewTuner returns a tuner that does nothing until Run is called.
+func NewTuner() *Tuner { return &Tuner{work: make(chan struct{}, 1)} }
+
+// NoteWork makes timers precise at once, without waiting for the load to show. It does not block.
+func (t *Tuner) NoteWork() {
+	select {
+	case t.work <- struct{}{}:
+	default:
+	}
+}
+
+// Run tunes the process until ctx ends, and then restores its settings.
+func (t *Tuner) Run(ctx context.Context) error {
+	heap, timers := newHeap(), newTimers()
+	defer heap.restore()
+	defer timers.setIdle(false)
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	before, quiet, sinceWork, work := readMetric(allocatedBytes), 0, 0, t.work
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-work:
+			// Further work before the next sample changes nothing, so it need not wake this goroutine.
+			sinceWork, work = 0, nil
+			timers.setIdle(false)
+			continue
+		case <-ticker.C:
+		}
+		now := readMetric(allocatedBytes)
+		if quiet++; now-before >= busyRate {
+			quiet = 0
+		}
+		before, sinceWork, work = now, sinceWork+1, t.work
+		heap.setIdle(quiet >= quietSamples)
+		timers.setIdle(min(quiet, sinceWork) >= quietSamples)
+	}
+}
+
+const allocatedBytes = "/gc/heap/allocs:bytes"
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
