@@ -22,6 +22,8 @@ const (
 type Buffer struct {
 	out   io.Writer
 	limit int
+	// writing is held during each write to out. Buffers in front of one stream share it.
+	writing *sync.Mutex
 	// onResume, if set, is told how many lines were dropped, once lines flow again.
 	onResume func(dropped int)
 
@@ -48,7 +50,9 @@ type Drops struct {
 }
 
 // NewBuffer returns a buffer in front of out. Call Flush before the process exits.
-func NewBuffer(out io.Writer) *Buffer { return &Buffer{out: out, limit: bufferBytes} }
+func NewBuffer(out io.Writer) *Buffer {
+	return &Buffer{out: out, limit: bufferBytes, writing: new(sync.Mutex)}
+}
 
 // Write queues or drops a line, and never fails.
 func (b *Buffer) Write(line []byte) (int, error) {
@@ -99,7 +103,9 @@ func (b *Buffer) drain() {
 		if lines == 0 {
 			return
 		}
+		b.writing.Lock()
 		_, err := b.out.Write(batch)
+		b.writing.Unlock()
 		if gap := b.settle(len(batch), lines, err); gap > 0 && b.onResume != nil {
 			b.onResume(gap)
 		}

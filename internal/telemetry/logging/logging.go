@@ -5,12 +5,12 @@ package logging
 
 import (
 	"context"
-	"flag"
 	"io"
 	"log"
 	"log/slog"
-	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -30,9 +30,18 @@ const ReloadKey = "reload"
 
 // Log is the process's log.
 type Log struct {
-	verbosity int
-	output    slog.Handler
-	repeats   repeats
+	output slog.Handler
+	// journal is set if the output leads to systemd's journal.
+	journal bool
+	repeats repeats
+	// recent is nil in an unbuffered log.
+	recent *recentLog
+
+	verbosity atomic.Int32
+	// changing guards configured, and orders the changes of verbosity.
+	changing   sync.Mutex
+	configured int
+
 	// buffers are in front of the log, and then of standard output. An unbuffered log has none.
 	buffers []*Buffer
 	// notices takes the lines about drops, which must get through while the log is full.
@@ -40,24 +49,32 @@ type Log struct {
 }
 
 // New returns a log that writes each line to out before it returns, which suits a short command.
-func New(out io.Writer, settings config.Logging) *Log {
-	l := &Log{verbosity: settings.Verbosity, output: &textHandler{out: out}}
-	if settings.Format == "json" {
-		l.output = slog.NewJSONHandler(out, nil)
+func New(out io.Writer, settings config.Logging) *Log { return newLog(out, settings, IsJournal(out)) }
+
+func newLog(out io.Writer, settings config.Logging, journal bool) *Log {
+	l := &Log{output: newHandler(out, settings.Format), journal: journal, configured: settings.Verbosity}
+	if journal {
+		l.output = newJournalHandler(out, settings.Format)
 	}
+	l.verbosity.Store(int32(settings.Verbosity))
 	return l
+}
+
+func newHandler(out io.Writer, format string) slog.Handler {
+	if format == "json" {
+		return slog.NewJSONHandler(out, nil)
+	}
+	return &textHandler{out: out}
 }
 
 // Capture sends klog and Go's standard loggers to l, for the life of the process.
 func (l *Log) Capture() error {
-	klogFlags := flag.NewFlagSet("", flag.ContinueOnError)
-	klog.InitFlags(klogFlags)
 	klog.SetLoggerWithOptions(logr.New(&sink{log: l}), klog.ContextualLogger(true), klog.WriteKlogBuffer(l.writeKlogLine))
 	// klog's own flush hook is not used, because klog calls it with the lock held that every line needs.
 	exits.BeforeExit(l.Flush)
 	log.SetFlags(0)
 	log.SetOutput(standardWriter{l})
-	return klogFlags.Set("v", strconv.Itoa(l.verbosity))
+	return setKlogVerbosity(l.level())
 }
 
 // Logger returns the logger for master's own messages to the operator. Its Info
@@ -67,7 +84,6 @@ func (l *Log) Logger() *slog.Logger { return slog.New(&operatorHandler{log: l}) 
 // write emits a line, unless it repeats a recent warning or error. Lines with
 // the same identity count as repeats.
 func (l *Log) write(level slog.Level, identity, message string, attrs []slog.Attr) {
-	now := time.Now()
 	if level >= slog.LevelWarn {
 		identity, message = abridge.Text(identity), abridge.Text(message)
 		for i, attr := range attrs {
@@ -77,7 +93,7 @@ func (l *Log) write(level slog.Level, identity, message string, attrs []slog.Att
 		}
 	}
 	if level >= slog.LevelWarn && identity != "" {
-		suppressed, show := l.repeats.admit(identity, now)
+		suppressed, show := l.repeats.admit(identity, time.Now())
 		if !show {
 			return
 		}
@@ -85,9 +101,16 @@ func (l *Log) write(level slog.Level, identity, message string, attrs []slog.Att
 			attrs = append(attrs, slog.Int("repeats", suppressed))
 		}
 	}
-	record := slog.NewRecord(now, level, message, 0)
+	emit(l.output, level, message, attrs)
+	if l.recent != nil {
+		emit(l.recent.handler, level, message, attrs)
+	}
+}
+
+func emit(output slog.Handler, level slog.Level, message string, attrs []slog.Attr) {
+	record := slog.NewRecord(time.Now(), level, message, 0)
 	record.AddAttrs(attrs...)
-	_ = l.output.Handle(context.Background(), record) // there is nowhere left to report it
+	_ = output.Handle(context.Background(), record) // there is nowhere left to report it
 }
 
 // operatorHandler passes master's own lines to the log. Groups are flattened.
@@ -97,7 +120,7 @@ type operatorHandler struct {
 }
 
 func (h *operatorHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelInfo || h.log.verbosity > 0
+	return level >= slog.LevelInfo || h.log.level() > 0
 }
 
 func (h *operatorHandler) Handle(_ context.Context, record slog.Record) error {

@@ -18,7 +18,7 @@ type sink struct {
 
 func (s *sink) Init(logr.RuntimeInfo) {}
 
-func (s *sink) Enabled(level int) bool { return s.log.verbosity > 0 && level <= s.log.verbosity }
+func (s *sink) Enabled(level int) bool { return max(level, 1) <= s.log.level() }
 
 func (s *sink) Info(_ int, message string, values ...any) {
 	s.log.upstream(upstreamLine{level: slog.LevelInfo, message: message, attrs: s.attrs(values)})

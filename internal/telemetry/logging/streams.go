@@ -18,9 +18,9 @@ const dropsShownFor = time.Hour
 // NewBuffered is New for a running process. Logging never waits for out, so call
 // Flush before the process exits.
 func NewBuffered(out io.Writer, settings config.Logging) *Log {
-	buffer := NewBuffer(out)
-	l := New(buffer, settings)
-	l.notices = New(reserve{buffer}, settings)
+	buffer, journal := NewBuffer(out), IsJournal(out)
+	l := newLog(buffer, settings, journal)
+	l.notices, l.recent = newLog(reserve{buffer}, settings, journal), newRecentLog()
 	l.addBuffer(buffer, "log")
 	return l
 }
@@ -37,12 +37,19 @@ func (l *Log) addBuffer(buffer *Buffer, stream string) {
 // HTTP server's errors. Call it on a buffered log whose destination is standard error,
 // before the log is in use.
 func (l *Log) BufferStandardStreams() (restore func(), err error) {
-	stdout := NewBuffer(os.Stdout)
+	stdout, stderr := NewBuffer(os.Stdout), io.Writer(l.buffers[0])
+	if sameFile(os.Stdout, os.Stderr) {
+		// systemd gives both one socket, in which a log line could land inside a long audit event.
+		stdout.writing = l.buffers[0].writing
+	}
+	if l.journal {
+		stderr = WithPriority(stderr, slog.LevelWarn)
+	}
 	restoreStdout, err := divert(&os.Stdout, stdout)
 	if err != nil {
 		return nil, err
 	}
-	restoreStderr, err := divert(&os.Stderr, l.buffers[0])
+	restoreStderr, err := divert(&os.Stderr, stderr)
 	if err != nil {
 		restoreStdout()
 		return nil, err
@@ -51,9 +58,15 @@ func (l *Log) BufferStandardStreams() (restore func(), err error) {
 	return func() { restoreStdout(); restoreStderr() }, nil
 }
 
+func sameFile(a, b *os.File) bool {
+	first, _ := a.Stat() // a closed stream is the same as no other
+	second, _ := b.Stat()
+	return os.SameFile(first, second)
+}
+
 // divert replaces a stream by a pipe that is copied to buffer. It leaves a regular
 // file alone, because a file has no reader to wait for.
-func divert(stream **os.File, buffer *Buffer) (restore func(), err error) {
+func divert(stream **os.File, buffer io.Writer) (restore func(), err error) {
 	original := *stream
 	if info, err := original.Stat(); err == nil && info.Mode().IsRegular() {
 		return func() {}, nil
@@ -90,6 +103,9 @@ func (l *Log) Flush() {
 	var flushing sync.WaitGroup
 	for _, buffer := range l.buffers {
 		flushing.Go(buffer.Flush)
+	}
+	if l.recent != nil {
+		flushing.Go(l.recent.buffer.Flush)
 	}
 	flushing.Wait()
 }

@@ -46,8 +46,12 @@ func (h *textHandler) Handle(_ context.Context, record slog.Record) error {
 	})
 	// Continuation lines are indented, so that logged text cannot forge a log line.
 	body := strings.ReplaceAll(prefix+record.Message+fields.String()+stack, "\n", "\n    ")
+	var when string
+	if !record.Time.IsZero() {
+		when = record.Time.Format(time.DateTime + ".000 ")
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, err := fmt.Fprintf(h.out, "%s %-5s %s\n", record.Time.Format(time.DateTime+".000"), record.Level, body)
+	_, err := fmt.Fprintf(h.out, "%s%-5s %s\n", when, record.Level, body)
 	return err
 }

@@ -19,7 +19,7 @@ type upstreamLine struct {
 }
 
 func (l *Log) upstream(line upstreamLine) {
-	if line.level < slog.LevelWarn && l.verbosity == 0 {
+	if line.level < slog.LevelWarn && l.level() == 0 {
 		return
 	}
 	caller := exits.Current()
@@ -35,8 +35,13 @@ func (l *Log) upstream(line upstreamLine) {
 	if line.level >= slog.LevelError {
 		caller.NoteError(text)
 	}
+	if line.level < slog.LevelWarn {
+		// These lines can hold whole objects, so they stay out of the recent log, which goes into bug reports.
+		emit(l.output, line.level, line.message, append(attrs, line.attrs...))
+		return
+	}
 	identity := ""
-	if l.verbosity == 0 {
+	if l.level() == 0 {
 		// Errors that a component logs while it is being cancelled are caused by the
 		// cancellation, so they are dropped.
 		if caller.Ending() || isRoutine(text) {

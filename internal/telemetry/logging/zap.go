@@ -21,7 +21,7 @@ type zapCore struct {
 
 func (c *zapCore) Enabled(level zapcore.Level) bool {
 	// Debug is never enabled, because at that level etcd logs the keys and values of requests.
-	return level >= zapcore.WarnLevel || level == zapcore.InfoLevel && c.log.verbosity > 0
+	return level >= zapcore.WarnLevel || level == zapcore.InfoLevel && c.log.level() > 0
 }
 
 func (c *zapCore) With(fields []zapcore.Field) zapcore.Core {
