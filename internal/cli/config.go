@@ -21,7 +21,36 @@ import (
 
 func (a *app) configCommand() *cobra.Command {
 	return group("config", "Check a configuration, view the resulting flags, or convert one",
-		"  master config validate --config master.yaml", a.configViewCommand(), a.configValidateCommand(), a.configImportCommand())
+		"  master config validate", a.configViewCommand(), a.configValidateCommand(), a.configImportCommand())
+}
+
+// whichConfig is the help on the configuration that `view` and `validate` read.
+const whichConfig = `
+
+Without --config, it reads the file and the arguments of this data directory's master, and
+applies yours over them. With --config, it reads that file and your arguments alone.
+Standard error says which file is read.`
+
+// loadConfig loads the configuration for `view` and `validate`, and says which file it reads.
+// It returns mistakes as configFlags.load does.
+func (a *app) loadConfig(command *cobra.Command, flags *configFlags, components []string) (cfg *config.Config, mistakes error) {
+	if flags.set.Changed("config") {
+		fmt.Fprintf(command.ErrOrStderr(), "Reading %s.\n", printable(flags.file))
+		return flags.load(components)
+	}
+	source, err := a.source()
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(command.ErrOrStderr(), "Reading %s.\n", source)
+	if cfg, mistakes = source.load(); cfg == nil {
+		return nil, mistakes
+	}
+	if err := flags.apply(cfg, components); err != nil {
+		return nil, err
+	}
+	source.enter()
+	return cfg, mistakes
 }
 
 // resolve resolves the configuration for an offline command, as `start` does before it
@@ -63,13 +92,13 @@ func (a *app) configViewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "view [COMPONENT...]",
 		Short:   "Print each component's final flags, and where each value came from",
-		Long:    "Print the flags that `master start` would give each component, for the same arguments.",
-		Example: "  master config view --config master.yaml --scheduler-arg kube-api-qps=100",
+		Long:    "Print the flags that `master start` would give each component, for the same arguments." + whichConfig,
+		Example: "  master config view\n  master config view --config master.yaml --scheduler-arg kube-api-qps=100",
 	}
 	format := addOutputFlag(command)
 	flags := addConfigFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, components []string) error {
-		given, err := flags.load(components)
+		given, err := a.loadConfig(command, flags, components)
 		if err != nil {
 			return usageError{err}
 		}
@@ -110,35 +139,56 @@ func (a *app) configValidateCommand() *cobra.Command {
 		Use:   "validate [COMPONENT...]",
 		Short: "Find the mistakes that would refuse a start or put a component in Backoff",
 		Long: `Check the arguments that "master start" would be given, with upstream's own flag
-parsing and validation. It needs no cluster and leaves the data directory alone.`,
-		Example: "  master config validate --config master.yaml",
+parsing and validation. It needs no cluster and leaves the data directory alone.` + whichConfig,
+		Example: "  master config validate\n  master config validate --config master.yaml",
 	}
 	flags := addConfigFlags(command.Flags())
 	command.RunE = func(command *cobra.Command, components []string) error {
-		cfg, mistakes := flags.load(components)
+		cfg, mistakes := a.loadConfig(command, flags, components)
 		if cfg == nil {
 			return usageError{mistakes}
 		}
-		return withScratchDir(func(scratch datadir.Dir) error {
-			// Whether `without` may name etcd or the API server depends on the split units. Anyone
-			// may validate a file, so records that cannot be read are left out.
-			recorded, _ := units.Store(a.dir.PKI()).List()
-			if err := units.Store(scratch.PKI()).Add(recorded...); err != nil {
-				return err
-			}
-			spec, err := a.validate(command, cfg, scratch)
-			if mistakes != nil {
-				return usageError{errors.Join(mistakes, err)}
-			}
-			if err != nil {
-				return err
-			}
-			printNotices(command, spec)
-			fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
-			return nil
-		})
+		spec, err := a.validateHere(command, cfg)
+		if err == nil && !flags.set.Changed("config") {
+			err = a.checkIdentity(cfg)
+		}
+		if mistakes != nil {
+			return usageError{errors.Join(mistakes, err)}
+		}
+		if err != nil {
+			return err
+		}
+		printNotices(command, spec)
+		fmt.Fprintln(command.OutOrStdout(), "The configuration is valid.")
+		return nil
 	}
 	return command
+}
+
+// validateHere is validate for a process with this data directory's split units.
+func (a *app) validateHere(command *cobra.Command, cfg *config.Config) (spec *wiring.Spec, err error) {
+	err = withScratchDir(func(scratch datadir.Dir) error {
+		// Whether `without` may name etcd or the API server depends on the split units. Anyone
+		// may validate a file, so records that cannot be read are left out.
+		recorded, _ := units.Store(a.dir.PKI()).List()
+		if err := units.Store(scratch.PKI()).Add(recorded...); err != nil {
+			return err
+		}
+		spec, err = a.validate(command, cfg, scratch)
+		return err
+	})
+	return spec, err
+}
+
+// checkIdentity fails if a valid configuration contradicts this data directory's cluster,
+// which would refuse a start too. A directory that cannot be read contradicts nothing.
+func (a *app) checkIdentity(cfg *config.Config) error {
+	if spec, err := wiring.Resolve(cfg, a.dir, a.extensions); err == nil {
+		if err := claim.CheckIdentity(spec); errors.Is(err, wiring.ErrInvalidConfig) {
+			return err
+		}
+	}
+	return nil
 }
 
 // validate checks a configuration. It creates throwaway keys in scratch, because

@@ -23,6 +23,8 @@ import (
 type configFlags struct {
 	set  *pflag.FlagSet
 	file string
+	// workingDir is what relative paths are relative to. Empty means this process's.
+	workingDir string
 	// overrides apply the flags that were given to a configuration read from the file.
 	overrides []func(*config.Config) error
 }
@@ -110,10 +112,17 @@ func (f *configFlags) path(flag, field, usage string, target func(*config.Config
 		if *value == "" {
 			return errors.New("--" + flag + " is empty; name a file")
 		}
-		absolute, err := filepath.Abs(*value)
+		absolute, err := filepath.Abs(f.inWorkingDir(*value))
 		*target(cfg) = config.Path(absolute)
 		return err
 	})
+}
+
+func (f *configFlags) inWorkingDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(f.workingDir, path)
 }
 
 func (f *configFlags) args(section, program string, target func(*config.Config) *config.Args) {
@@ -198,13 +207,21 @@ func (f *configFlags) load(components []string) (cfg *config.Config, mistakes er
 			return nil, mistakes
 		}
 	}
+	if err := f.apply(cfg, components); err != nil {
+		return nil, err
+	}
+	return cfg, mistakes
+}
+
+// apply applies the command line to cfg.
+func (f *configFlags) apply(cfg *config.Config, components []string) error {
 	if i := slices.IndexFunc(components, func(name string) bool { return strings.ContainsAny(name, "./") }); i >= 0 {
-		return nil, fmt.Errorf("%q is not a component; name a file with --config", components[i])
+		return fmt.Errorf("%q is not a component; name a file with --config", components[i])
 	}
 	// -v may stand alone, so pflag takes the level in `-v 2` for an argument.
 	if i := slices.IndexFunc(components, isNumber); i >= 0 && f.set.Changed("v") {
 		if err := f.set.Set("v", components[i]); err != nil {
-			return nil, err
+			return err
 		}
 		components = slices.Delete(slices.Clone(components), i, i+1)
 	}
@@ -214,10 +231,10 @@ func (f *configFlags) load(components []string) (cfg *config.Config, mistakes er
 	}
 	for _, override := range f.overrides {
 		if err := override(cfg); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return cfg, mistakes
+	return nil
 }
 
 func isNumber(text string) bool {

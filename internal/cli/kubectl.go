@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,17 +25,20 @@ func (a *app) kubectlCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "kubectl [ARGUMENT...]",
 		Short: "Run kubectl against this cluster",
-		Long:  "Run the built-in kubectl as this cluster's administrator. $KUBECONFIG is ignored; --kubeconfig is not.",
+		Long:  "Run the built-in kubectl as this cluster's administrator. $KUBECONFIG is ignored, with a note; --kubeconfig is not.",
 		Example: `  master kubectl get pods -A
   master kubectl --data-dir ./trial get nodes`,
 		DisableFlagParsing: true,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			named, args := takeDataDir(args)
 			dir, err := datadir.Find(named)
 			if err != nil {
 				return err
 			}
 			kubeconfig, err := clusterKubeconfig(dir)
+			if ignoresKubeconfig(os.Getenv("KUBECONFIG"), kubeconfig, args) {
+				fmt.Fprintf(command.ErrOrStderr(), "Note: KUBECONFIG is ignored, and %s is used. To use another file, pass --kubeconfig.\n", printable(kubeconfig))
+			}
 			if err != nil && needsCluster(args) {
 				return err
 			}
@@ -99,6 +103,21 @@ func needsCluster(args []string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return slices.Contains([]string{"--kubeconfig", "--server", "-h", "--help", "help", "options", "completion", "kustomize", "--client", "--dry-run"}, name)
 	})
+}
+
+// ignoresKubeconfig reports whether a separate kubectl would have read another file than
+// own, from the variable's value. Commands that read no kubeconfig ignore nothing.
+func ignoresKubeconfig(variable, own string, args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	readsNone := len(args) == 0 || slices.Contains([]string{"help", "options", "completion", "kustomize", cobra.ShellCompRequestCmd}, args[0]) ||
+		slices.ContainsFunc(args, func(arg string) bool {
+			name, _, _ := strings.Cut(arg, "=")
+			return slices.Contains([]string{"--kubeconfig", "-h", "--help", "--client"}, name)
+		})
+	return !readsNone && !samePath(variable, own) &&
+		slices.ContainsFunc(filepath.SplitList(variable), func(path string) bool { return path != "" && !samePath(path, own) })
 }
 
 // escapeFromPathList copes with a colon in a path, at which KUBECONFIG would be

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -59,6 +60,9 @@ func Main(extensions wiring.Extensions) int {
 		defer buffer.Flush()
 		stderr = buffer
 	}
+	if logging.IsJournal(os.Stderr) {
+		stderr = logging.WithPriority(stderr, slog.LevelError)
+	}
 	_, isUsage := errors.AsType[usageError](err)
 	if isUsage || errors.Is(err, wiring.ErrInvalidConfig) || !a.understood {
 		fmt.Fprintln(stderr, "master:", abridge.Text(err.Error()))
@@ -107,6 +111,7 @@ func (a *app) root() *cobra.Command {
 		a.waitCommand(),
 		a.restartCommand(),
 		a.reloadCommand(),
+		a.logLevelCommand(),
 		a.adoptCommand(),
 		a.splitCommand(),
 		a.retireCommand(),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"sync"
@@ -46,19 +47,24 @@ Without names it runs etcd, apiserver, controllers and scheduler.
 			}
 		})
 		var trial atomic.Bool
-		return process.Run(ctx, process.Options{
+		err := process.Run(ctx, process.Options{
 			Dir: a.dir, Extensions: a.extensions, Reload: signals.Hangup, Log: os.Stderr, OwnsStreams: true,
 			Config: func() (*config.Config, error) {
 				cfg, err := flags.load(components)
 				trial.Store(err == nil && cfg.SimulatedNodes.Count > 0 && cfg.Logging.Format == "text")
 				return cfg, err
 			},
+			OnClaim: func(log *slog.Logger) { a.recordStart(log, flags) },
 			OnReady: func() {
 				if trial.Load() {
 					a.suggestTrial(command.OutOrStdout())
 				}
 			},
 		})
+		if err != nil {
+			a.recordFailure(err)
+		}
+		return err
 	}
 	return command
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"time"
 
@@ -60,6 +61,8 @@ type Options struct {
 	OnReady    func()
 	// OwnsStreams is set if Log is standard error, and the process may replace os.Stdout and os.Stderr.
 	OwnsStreams bool
+	// OnClaim, if set, is called once the process has its data directory.
+	OnClaim func(*slog.Logger)
 }
 
 func (o Options) resolve() (*wiring.Spec, error) {
@@ -126,6 +129,10 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer p.claim.Release()
+	defer log.KeepRecent(spec.Dir.RecentLog(), options.OwnsStreams)()
+	if options.OnClaim != nil {
+		options.OnClaim(p.Log)
+	}
 
 	p.SetCluster(p.claim.Cluster)
 	p.egress, p.tuner = egress.NewRoute(), idle.NewTuner()
@@ -141,6 +148,7 @@ func Run(ctx context.Context, options Options) error {
 		Host: p.newHost(log), Resolve: options.resolve, Members: p.maintenance.Members, AtStart: spec != wanted,
 		OnReload: func(err error) {
 			p.monitor.Metrics.NoteReload(err)
+			log.Reconfigure(p.Spec().Config.Logging.Verbosity)
 			_ = p.maintenance.SyncGateway(ctx) // the status shows a failure
 		},
 	})

@@ -66,7 +66,7 @@ func TestReload(t *testing.T) {
 	for settings, want := range map[string]string{
 		"schedular: {}":                            "unknown key",
 		"apiserver: {args: {no-such-flag: 1}}":     "no-such-flag",
-		"logging: {verbosity: 2}":                  "needs a restart",
+		"logging: {format: json}":                  "needs a restart",
 		"featureGates: {ContextualLogging: false}": "restart master",
 		"namespaceSecurity: {uidRange: everything}\nwith: [namespace-security]": "FIRST-LAST/SIZE",
 	} {

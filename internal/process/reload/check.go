@@ -46,7 +46,7 @@ func needRestart(running, next *wiring.Spec) []string {
 		"securePort":             a.SecurePort == b.SecurePort,
 		"statusPort":             a.StatusPort == b.StatusPort,
 		"kubeconfig":             a.Kubeconfig == b.Kubeconfig,
-		"logging":                a.Logging == b.Logging,
+		"logging.format":         a.Logging.Format == b.Logging.Format,
 		"status":                 reflect.DeepEqual(a.Status, b.Status),
 		"supervisor":             a.Supervisor == b.Supervisor,
 		"whether etcd runs":      running.OwnsEtcd() == next.OwnsEtcd(),

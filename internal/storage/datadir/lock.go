@@ -30,12 +30,12 @@ func (d Dir) Lock() (*Lock, error) {
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, fmt.Errorf("cannot lock the data directory %s: %w; use a local file system", d, err)
 		}
-		pid, _ := io.ReadAll(io.LimitReader(file, 16))
+		pid, _ := io.ReadAll(io.LimitReader(file, pidBytes))
 		return nil, fmt.Errorf("the data directory %s is %w (process %s); stop it, or choose another with --data-dir",
 			d, ErrInUse, strings.TrimSpace(string(pid)))
 	}
 	// The PID only improves the message above, so a full disk is no reason to stop.
-	_, _ = file.WriteAt(fmt.Appendf(nil, "%-15d\n", os.Getpid()), 0)
+	_, _ = file.WriteAt(fmt.Appendf(nil, "%-*d\n", pidBytes-1, os.Getpid()), 0)
 	return &Lock{dir: d, file: file}, nil
 }
 
@@ -58,7 +58,7 @@ func (d Dir) openLockFile() (*os.File, error) {
 	if err := os.Chmod(d.Run(), 0o700); err != nil {
 		return nil, err
 	}
-	return os.OpenFile(d.join("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	return os.OpenFile(d.LockFile(), os.O_RDWR|os.O_CREATE, 0o600)
 }
 
 // Release gives the directory up.
