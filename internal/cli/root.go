@@ -108,6 +108,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(
 		startCommand,
 		a.statusCommand(),
+		a.diagnoseCommand(),
 		a.waitCommand(),
 		a.restartCommand(),
 		a.reloadCommand(),

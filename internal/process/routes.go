@@ -9,7 +9,6 @@ import (
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/supervisor"
-	"github.com/master/master/internal/telemetry/logging"
 )
 
 // routes lists everything that a command can ask of the running process.
@@ -25,8 +24,7 @@ func (p *process) routes() *http.ServeMux {
 	control.Handle(mux, "POST /reload", func(call *http.Request) (reload.Result, error) {
 		return p.reloader.Reload(call.Context())
 	})
-	control.Handle(mux, "GET /log-level", func(*http.Request) (logging.Verbosity, error) { return p.log.Verbosity(), nil })
-	control.Handle(mux, "POST /log-level", p.setLogLevel)
+	p.addDebugRoutes(mux)
 	control.Handle(mux, "POST /certs/rotate", func(*http.Request) ([]string, error) {
 		return p.maintenance.RotateCertificates()
 	})

@@ -58,6 +58,19 @@ func (c Client) Restart(ctx context.Context, component string) (supervisor.Statu
 // Call makes a request to a route added with Handle. Unless ctx has a deadline,
 // it waits ten seconds for the answer.
 func Call[Answer any](ctx context.Context, c Client, method, path string) (answer Answer, err error) {
+	body, err := c.request(ctx, method, path)
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	return answer, err
+}
+
+// Download is Call for a route whose answer is not JSON.
+func (c Client) Download(ctx context.Context, path string) ([]byte, error) {
+	return c.request(ctx, http.MethodGet, path)
+}
+
+func (c Client) request(ctx context.Context, method, path string) ([]byte, error) {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
@@ -65,27 +78,26 @@ func Call[Answer any](ctx context.Context, c Client, method, path string) (answe
 	}
 	request, err := http.NewRequestWithContext(ctx, method, "http://master"+path, nil)
 	if err != nil {
-		return answer, err
+		return nil, err
 	}
 	response, err := (&http.Transport{DialContext: c.dial, DisableKeepAlives: true}).RoundTrip(request)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
-		return answer, fmt.Errorf("%w in %s; start it, or name its directory with --data-dir", ErrNotRunning, c.Dir)
+		return nil, fmt.Errorf("%w in %s; start it, or name its directory with --data-dir", ErrNotRunning, c.Dir)
 	case errors.Is(err, fs.ErrPermission):
-		return answer, fmt.Errorf("permission denied; run this as the owner of %s", c.Dir)
+		return nil, fmt.Errorf("permission denied; run this as the owner of %s", c.Dir)
 	case err != nil:
-		return answer, fmt.Errorf("the master in %s does not answer: %w", c.Dir, err)
+		return nil, fmt.Errorf("the master in %s does not answer: %w", c.Dir, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return answer, ErrUnknownRoute
+		return nil, ErrUnknownRoute
 	}
 	if response.StatusCode != http.StatusOK {
 		message, _ := io.ReadAll(response.Body)
-		return answer, refusal(strings.TrimSpace(string(message)))
+		return nil, refusal(strings.TrimSpace(string(message)))
 	}
-	err = json.NewDecoder(response.Body).Decode(&answer)
-	return answer, err
+	return io.ReadAll(response.Body)
 }
 
 func (c Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
