@@ -1,6 +1,6 @@
 # master's configuration. Every setting is optional, and
 # /usr/share/doc/master/docs/reference.md lists them. Check this file with
-# `master config validate --config /etc/master/master.yaml`.
+# `master config validate`.
 apiVersion: master/v1
 kind: MasterConfig
 

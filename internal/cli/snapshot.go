@@ -207,6 +207,10 @@ func (a *app) restore(ctx context.Context, command *cobra.Command, lock *datadir
 	if before.Membership.Clustered {
 		fmt.Fprintln(out, "This is now a single master. The others hold a separate cluster: keep them stopped, and join them afresh with empty data directories.")
 	}
+	if restored.Config != "" && a.dir == packaged.dir && exists(packaged.file) {
+		fmt.Fprintf(out, packagedRestoreSteps, restored.Config, packaged.file)
+		return nil
+	}
 	start := []string{os.Args[0], "start", "--data-dir", string(a.dir)}
 	if restored.Config != "" {
 		start = append(start, "--config", restored.Config)
@@ -214,3 +218,12 @@ func (a *app) restore(ctx context.Context, command *cobra.Command, lock *datadir
 	fmt.Fprintf(out, "Start it as before, or with the snapshot's own configuration:\n\n  %s\n", shell.Join(start...))
 	return nil
 }
+
+const packagedRestoreSteps = `On a fresh host, first take over the snapshot's configuration, and edit the old host's addresses and split units out of it:
+
+  cp %s %s
+
+Then start the service:
+
+  systemctl enable --now master
+`

@@ -25,6 +25,8 @@ func TestPackage(t *testing.T) {
 		{"install", first.install},
 		{"the shipped examples", first.applyExamples},
 		{"read-only paths", first.refuseReadOnlyPaths},
+		{"the journal", first.readJournal},
+		{"a path that a drop-in allows", first.allowPath},
 		{"other users' files and rclone", first.backUp},
 		{"split", first.split},
 		{"restart", first.restart},
@@ -46,8 +48,20 @@ func (h packageHost) install(t *testing.T) {
 	h.sh(t, steps[0])
 	h.requireState(t, "master", "inactive", "disabled")
 	h.sh(t, "test ! -e /var/lib/master; test -s /usr/share/doc/master/docs/install.md; test -s /usr/share/doc/master/docs/../deploy/haproxy.cfg")
+	h.breakConfiguration(t)
 	h.sh(t, steps[1])
 	h.requireState(t, "master", "active", "enabled")
+	h.breakConfiguration(t)
+}
+
+// breakConfiguration checks that the commands find the installed file by themselves, and then mends it.
+func (h packageHost) breakConfiguration(t *testing.T) {
+	good := h.Run(t, "cat", hosts.MasterConfig)
+	h.Write(t, hosts.MasterConfig, good+"noSuchSetting: 1\n")
+	for _, command := range []string{"master config validate", "master config view"} {
+		harness.Contains(t, h.fails(t, 2, command), "Reading "+hosts.MasterConfig, "noSuchSetting")
+	}
+	h.Write(t, hosts.MasterConfig, good)
 }
 
 // applyExamples uncomments each example in the shipped file, and runs the command that its comment names.
@@ -69,18 +83,37 @@ func (h packageHost) applyExamples(t *testing.T) {
 }
 
 func (h packageHost) refuseReadOnlyPaths(t *testing.T) {
-	const validate = "master config validate --config " + hosts.MasterConfig
 	h.Write(t, hosts.MasterConfig, configHeader+"snapshots: {directory: snapshots}\nreadiness: {markerFile: /usr/local/ready}\napiserver: {args: {audit-log-path: /etc/audit.log}}\n")
-	for _, command := range []string{validate, "master reload"} {
+	for _, command := range []string{"master config validate", "master reload"} {
 		harness.Contains(t, h.fails(t, 2, command), "master.yaml:4: snapshots.directory: /etc/master/snapshots is read-only",
 			"readiness.markerFile: /usr/local/ready is read-only", "--audit-log-path: /etc/audit.log is read-only", "ReadWritePaths")
 	}
 	// No unit runs this file.
 	h.sh(t, "cp /etc/master/master.yaml /etc/master/other.yaml; master config validate --config /etc/master/other.yaml; rm /etc/master/other.yaml")
+}
 
+// readJournal starts master with a setting that it warns about.
+func (h packageHost) readJournal(t *testing.T) {
+	const warning = "/etc/master/snapshots is read-only"
+	h.Write(t, hosts.MasterConfig, configHeader+"snapshots: {directory: snapshots}\n")
+	h.sh(t, "systemctl restart master; journalctl --sync")
+	all, warnings := h.sh(t, "journalctl -u master --output=short-iso"), h.sh(t, "journalctl -u master -p warning")
+	harness.Contains(t, all, warning, "apiserver: Running")
+	if !strings.Contains(warnings, warning) || strings.Contains(warnings, "apiserver: Running") {
+		t.Errorf("the journal's warnings are:\n%s", warnings)
+	}
+	clock := regexp.MustCompile(`\d\d:\d\d:\d\d`)
+	for line := range strings.Lines(all) {
+		if (strings.Contains(line, warning) || strings.Contains(line, "apiserver: Running")) && len(clock.FindAllString(line, -1)) != 1 {
+			t.Errorf("want one timestamp in %q", line)
+		}
+	}
+}
+
+func (h packageHost) allowPath(t *testing.T) {
 	h.Write(t, "/etc/systemd/system/master.service.d/override.conf", h.manual.blocks(t, "The service's sandbox", "ini")[0])
 	h.Write(t, hosts.MasterConfig, configHeader+"snapshots: {directory: snapshots}\nreadiness: {snapshot: true}\n")
-	h.sh(t, "mkdir /etc/master/snapshots; systemctl daemon-reload; "+validate+"; systemctl restart master; master wait; ls /etc/master/snapshots/*first-ready*")
+	h.sh(t, "mkdir /etc/master/snapshots; systemctl daemon-reload; master config validate; systemctl restart master; master wait; ls /etc/master/snapshots/*first-ready*")
 }
 
 // backUp uses the manual's settings for snapshots, with directories and a file that are private to other users.
@@ -145,6 +178,9 @@ func (h packageHost) stop(t *testing.T) {
 	if connection, err := h.network.Dial(t.Context(), "tcp", h.Address+":6443"); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("a stopped master does not refuse connections: %v, %v", connection, err)
 	}
+	harness.Contains(t, h.fails(t, 1, "master diagnose --output report.tar.gz"), "PROBLEM")
+	last := strings.TrimSpace(h.sh(t, "journalctl --sync; journalctl --output=cat _SYSTEMD_UNIT=master.service | tac | grep -m1 -o 'Ready took=[^ ]*'"))
+	harness.Contains(t, h.sh(t, "tar -xzOf report.tar.gz --wildcards '*log.txt'"), last, "etcd: Stopped")
 	h.sh(t, "systemctl start master")
 }
 
