@@ -78,8 +78,9 @@ dist:
 # Packs the binary in $(STAGE), and writes what the Containerfile adds to it. The completions come from the binary built for this host.
 package: build $(NFPM)
 	mkdir -p "$(STAGE)/completions"
-	rm -rf "$(STAGE)/docs" "$(STAGE)/deploy"
+	rm -rf "$(STAGE)/docs" "$(STAGE)/deploy" "$(STAGE)/examples"
 	cp -r README.md docs deploy deploy/master.service deploy/master.yaml deploy/master.schema.json "$(STAGE)"
+	cp -r --parents examples/access examples/*.yaml "$(STAGE)"
 	go run ./tools/imageroot > "$(DIST)/image-root.tar"
 	for shell in bash zsh fish; do bin/master completion $$shell > "$(STAGE)/completions/master.$$shell" || exit; done
 	tar -czf "$(DIST)/master_$(VERSION)_linux_$(ARCH).tar.gz" --owner=0 --group=0 -C "$(DIST)" --transform 's/^linux-$(ARCH)/master/' linux-$(ARCH)

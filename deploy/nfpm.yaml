@@ -22,6 +22,7 @@ contents:
 - {src: README.md, dst: /usr/share/doc/master/README.md}
 - {src: docs, dst: /usr/share/doc/master/docs, type: tree}
 - {src: deploy, dst: /usr/share/doc/master/deploy, type: tree}
+- {src: examples, dst: /usr/share/doc/master/examples, type: tree}
 - {src: completions/master.bash, dst: /usr/share/bash-completion/completions/master}
 - {src: completions/master.zsh, dst: /usr/share/zsh/vendor-completions/_master}
 - {src: completions/master.fish, dst: /usr/share/fish/vendor_completions.d/master.fish}
