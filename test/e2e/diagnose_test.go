@@ -85,7 +85,6 @@ func diagnoseToArchive(t *testing.T, m *harness.Master, secrets []string, findin
 	if err := lacksFindings(result, findings...); err != nil {
 		t.Error(err)
 	}
-	t.Log(result.Stdout)
 	data, err := os.ReadFile(path)
 	harness.Must(t, err)
 	files = map[string]string{"the output": result.Stdout + result.Stderr}

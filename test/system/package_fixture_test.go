@@ -3,20 +3,17 @@
 package system
 
 import (
-	"context"
+	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
+	"syscall"
 	"testing"
-	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/master/master/test/harness"
 	"github.com/master/master/test/hosts"
@@ -106,49 +103,37 @@ journalctl --output=cat --output-fields=UNIT JOB_RESULT=done JOB_TYPE=start | se
 	}
 }
 
-// requireNoFailedRequest calls the API server from outside the host during a change. Each
-// request has a new connection, and none is retried.
-func (h packageHost) requireNoFailedRequest(t *testing.T, change func()) {
+// requireUnnoticed checks that a change fails no request from outside the host, and never takes
+// the master out of the kubernetes Service.
+func (h packageHost) requireUnnoticed(t *testing.T, change func()) {
 	t.Helper()
-	tlsConfig, err := rest.TLSConfigFor(h.ClientConfig(t, "/var/lib/master/admin.kubeconfig"))
-	harness.Must(t, err)
-	client := &http.Client{Timeout: harness.Timeout, Transport: &http.Transport{DialContext: h.network.Dial, TLSClientConfig: tlsConfig, DisableKeepAlives: true}}
-	get := func() error {
-		response, err := client.Get("https://" + h.Address + ":6443/api/v1/namespaces/default")
-		if err != nil {
-			return err
+	config := h.ClientConfig(t, "/var/lib/master/admin.kubeconfig")
+	config.Host = "https://" + h.Address + ":6443"
+	endpoints := func() *discoveryv1.EndpointSlice {
+		slice, err := h.Client(t).DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(t.Context(), "kubernetes", metav1.GetOptions{})
+		harness.Must(t, err)
+		if len(slice.Endpoints) != 1 || !slices.Equal(slice.Endpoints[0].Addresses, []string{h.Address}) {
+			t.Fatalf("the kubernetes Service leads to %v, and not to %s", slice.Endpoints, h.Address)
 		}
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		return harness.Unless(err == nil && response.StatusCode == http.StatusOK, "%s, %v: %s", response.Status, err, body)
+		return slice
 	}
+	before := endpoints()
+	calls := harness.CallDuring(t, config, change)
+	if len(calls.Failures) > 0 {
+		t.Errorf("%d requests failed, and %d were answered:\n%v", len(calls.Failures), calls.Answered, errors.Join(calls.Failures...))
+	}
+	t.Logf("the longest wait of %d requests was %s", calls.Answered, calls.LongestWait)
+	// An address that had been removed and put back would have a new version.
+	if after := endpoints(); after.ResourceVersion != before.ResourceVersion {
+		t.Errorf("the kubernetes Service's endpoints were rewritten:\n%v\n%v", before, after)
+	}
+}
 
-	var (
-		succeeded atomic.Int64
-		failures  []error
-		caller    sync.WaitGroup
-	)
-	awaitMore := func() {
-		want := succeeded.Load() + 3
-		harness.Eventually(t, "requests to succeed", func() error { return harness.Unless(succeeded.Load() >= want, "too few have") })
+// refusal returns an error unless the API server's port refuses a connection now.
+func (h packageHost) refusal(t *testing.T) error {
+	connection, err := h.network.Dial(t.Context(), "tcp", h.Address+":6443")
+	if err == nil {
+		connection.Close()
 	}
-	ctx, stop := context.WithCancel(t.Context())
-	caller.Go(func() {
-		wait.UntilWithContext(ctx, func(context.Context) {
-			if err := get(); err != nil {
-				failures = append(failures, err)
-			} else {
-				succeeded.Add(1)
-			}
-		}, 20*time.Millisecond)
-	})
-	defer func() {
-		stop()
-		if caller.Wait(); len(failures) > 0 {
-			t.Errorf("%d requests failed, and %d succeeded. The first and the last failure:\n%v\n%v", len(failures), succeeded.Load(), failures[0], failures[len(failures)-1])
-		}
-	}()
-	awaitMore()
-	change()
-	awaitMore()
+	return harness.Unless(errors.Is(err, syscall.ECONNREFUSED), "a connection is not refused; its error is %v", err)
 }

@@ -3,10 +3,8 @@
 package system
 
 import (
-	"errors"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/master/master/test/harness"
@@ -30,6 +28,7 @@ func TestPackage(t *testing.T) {
 		{"other users' files and rclone", first.backUp},
 		{"split", first.split},
 		{"restart", first.restart},
+		{"a restart that fails", first.restartBroken},
 		{"upgrade", first.upgrade},
 		{"reboot", first.reboot},
 		{"stop", first.stop},
@@ -47,7 +46,7 @@ func (h packageHost) install(t *testing.T) {
 	steps := h.manual.blocks(t, "Install", "sh")
 	h.sh(t, steps[0])
 	h.requireState(t, "master", "inactive", "disabled")
-	h.sh(t, "test ! -e /var/lib/master; test -s /usr/share/doc/master/docs/install.md; test -s /usr/share/doc/master/docs/../deploy/haproxy.cfg")
+	h.sh(t, "test ! -e /var/lib/master; cd /usr/share/doc/master/docs; ls install.md ../deploy/haproxy.cfg ../examples/access/audit-policy.yaml")
 	h.breakConfiguration(t)
 	h.sh(t, steps[1])
 	h.requireState(t, "master", "active", "enabled")
@@ -152,7 +151,24 @@ echo 'readiness: {markerFile: /var/log/ready}' >>master.yaml; master config vali
 }
 
 func (h packageHost) restart(t *testing.T) {
-	h.requireNoFailedRequest(t, func() { h.sh(t, "systemctl restart master") })
+	h.requireRestarts(t, "master", func() {
+		h.requireUnnoticed(t, func() { h.sh(t, "systemctl restart master") })
+	})
+}
+
+// restartBroken checks that systemd does not keep callers waiting for a master that cannot start.
+func (h packageHost) restartBroken(t *testing.T) {
+	good := h.Run(t, "cat", hosts.MasterConfig)
+	h.Write(t, hosts.MasterConfig, good+"noSuchSetting: 1\n")
+	h.sh(t, "systemctl restart --no-block master")
+	harness.Eventually(t, "connections to be refused", func() error { return h.refusal(t) })
+	harness.Eventually(t, "the cause in the journal's errors", func() error {
+		logged := h.sh(t, "journalctl -u master -p err")
+		return harness.Unless(strings.Contains(logged, "noSuchSetting"), "they are:\n%s", logged)
+	})
+	harness.Contains(t, h.fails(t, 1, "master diagnose"), hosts.MasterConfig, "noSuchSetting")
+	h.Write(t, hosts.MasterConfig, good)
+	h.sh(t, "master wait")
 }
 
 func (h packageHost) upgrade(t *testing.T) {
@@ -160,7 +176,7 @@ func (h packageHost) upgrade(t *testing.T) {
 	// This service runs the package's program, but not as a server.
 	h.sh(t, "systemd-run --unit=bystander /usr/bin/master wait --data-dir /nonexistent --timeout 1h")
 	h.requireRestarts(t, "master master-scheduler", func() {
-		h.requireNoFailedRequest(t, func() { h.sh(t, h.manual.blocks(t, "Upgrade", "sh")[0]) })
+		h.requireUnnoticed(t, func() { h.sh(t, h.manual.blocks(t, "Upgrade", "sh")[0]) })
 	})
 	harness.Contains(t, h.sh(t, "dpkg --status master"), "Version: 1.2.4")
 	harness.Deploy(t, h.Client(t), "upgraded", 1)
@@ -175,9 +191,7 @@ func (h packageHost) reboot(t *testing.T) {
 
 func (h packageHost) stop(t *testing.T) {
 	h.sh(t, "systemctl stop master")
-	if connection, err := h.network.Dial(t.Context(), "tcp", h.Address+":6443"); !errors.Is(err, syscall.ECONNREFUSED) {
-		t.Errorf("a stopped master does not refuse connections: %v, %v", connection, err)
-	}
+	harness.Must(t, h.refusal(t))
 	harness.Contains(t, h.fails(t, 1, "master diagnose --output report.tar.gz"), "PROBLEM")
 	last := strings.TrimSpace(h.sh(t, "journalctl --sync; journalctl --output=cat _SYSTEMD_UNIT=master.service | tac | grep -m1 -o 'Ready took=[^ ]*'"))
 	harness.Contains(t, h.sh(t, "tar -xzOf report.tar.gz --wildcards '*log.txt'"), last, "etcd: Stopped")
