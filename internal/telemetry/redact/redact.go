@@ -46,6 +46,8 @@ var shapes = []struct {
 	{regexp.MustCompile(`[A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{22}==`), Hidden},
 	{regexp.MustCompile(`(Bearer|Basic) [\w.~+/=-]+`), "$1 " + Hidden},
 	{regexp.MustCompile(`://[^\s"]*@`), "://" + Hidden + "@"},
+	// USER:PASSWORD@HOST without a scheme, which the log may quote from a file that has since been corrected.
+	{regexp.MustCompile(`(\w:)[^\s"/][^\s"]*@`), "${1}" + Hidden + "@"},
 	// NAME=VALUE, "NAME":"VALUE" and --NAME VALUE, also within a quoted string.
 	{regexp.MustCompile(`(?i)((?:` + secretWords + `)(?:=|\\*": ?)\\*["'])[^"'\\]+`), "${1}" + Hidden},
 	{regexp.MustCompile(`(?i)((?:` + secretWords + `)=|--[\w-]*(?:` + secretWords + `) )[^\s"'\\]+`), "${1}" + Hidden},

@@ -21,6 +21,7 @@ func TestShapes(t *testing.T) {
 		"dial postgres://kine:p@ss/w@db:5432/kine":                              "dial postgres://#@db:5432/kine",
 		`Post "https://hooks.example/T0/sesame?a=b": EOF`:                       `Post "https://hooks.example/#": EOF`,
 		`Get "https://[::1]:6443/api/v1/pods?continue=sesame"`:                  `Get "https://[::1]:6443/api/v1/pods?#"`,
+		`not \"me:sesame@example.com\"`:                                         `not \"me:#@example.com\"`,
 		"host=db password=sesame user=kine":                                     "host=db password=# user=kine",
 		`err="bad {\"client_secret\":\"open sesame\"}"`:                         `err="bad {\"client_secret\":\"#\"}"`,
 		`"--sftp-pass sesame" is not a flag name`:                               `"--sftp-pass #" is not a flag name`,
