@@ -98,8 +98,8 @@ func (m *Manager) admit(ctx context.Context, invitation string, joiner JoinReque
 	if !m.isInvited(invitation) {
 		return JoinResponse{}, errUninvited
 	}
-	roots, err := pki.Store(m.Dir.PKI()).ReadRoots()
-	if err != nil {
+	store := pki.Store(m.Dir.PKI())
+	if err := store.CheckRoots(); err != nil {
 		return JoinResponse{}, err
 	}
 	if err := m.openPeerPort(ctx); err != nil {
@@ -109,10 +109,13 @@ func (m *Manager) admit(ctx context.Context, invitation string, joiner JoinReque
 	if err != nil {
 		return JoinResponse{}, err
 	}
+	// The keys are read last, because a rotation waits only for masters that are members.
+	if answer.Roots, err = store.ReadRoots(); err != nil {
+		return JoinResponse{}, err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.invitations, invitation)
-	answer.Roots = roots
 	return answer, nil
 }
 
