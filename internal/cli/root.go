@@ -118,6 +118,7 @@ func (a *app) root() *cobra.Command {
 		a.retireCommand(),
 		a.configCommand(),
 		a.certsCommand(),
+		a.keysCommand(),
 		a.snapshotCommand(),
 		a.allowChangeCommand(),
 		a.memberCommand(),

@@ -1,14 +1,19 @@
 package pki
 
 import (
+	"crypto"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/master/master/internal/files/atomicfile"
 	"github.com/master/master/internal/files/descriptors"
@@ -25,8 +30,32 @@ func (f fingerprints) add(file string, key []byte) {
 
 func (s Store) fingerprintsFile() string { return s.path("fingerprints.json") }
 
+// recording keeps the fingerprints of an earlier file from replacing those of a later one.
+var recording sync.Mutex
+
 // RecordRoots runs CheckRoots and records the keys' fingerprints for later checks.
 func (s Store) RecordRoots() error {
+	recording.Lock()
+	defer recording.Unlock()
+	return s.recordRoots()
+}
+
+// ReplaceKeyFile writes the service-account key or the encryption configuration. The content
+// must share a key with the file. That key is recorded first, so CheckRoots passes after a
+// crash at any point.
+func (s Store) ReplaceKeyFile(path string, content []byte) error {
+	recording.Lock()
+	defer recording.Unlock()
+	if err := s.recordRoots(); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, content); err != nil {
+		return err
+	}
+	return s.recordRoots()
+}
+
+func (s Store) recordRoots() error {
 	current, err := s.checkRoots()
 	if err != nil {
 		return err
@@ -38,20 +67,44 @@ func (s Store) RecordRoots() error {
 	return atomicfile.Write(s.fingerprintsFile(), data)
 }
 
+// signingKeys returns the public half of each private key in the service-account key's file.
+// The file has two while a rotation is under way.
+func (s Store) signingKeys() (keys [][]byte, err error) {
+	content, err := os.ReadFile(s.ServiceAccountKey())
+	if err == nil {
+		_, err = keyutil.ParsePrivateKeyPEM(content)
+	}
+	if err != nil {
+		return nil, unusable(s.ServiceAccountKey(), err)
+	}
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
+		key, _ := keyutil.ParsePrivateKeyPEM(pem.EncodeToMemory(block)) // other blocks are skipped, as upstream does
+		if signer, ok := key.(crypto.Signer); ok {
+			public, err := x509.MarshalPKIXPublicKey(signer.Public())
+			if err != nil {
+				return nil, unusable(s.ServiceAccountKey(), err)
+			}
+			keys = append(keys, public)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, unusable(s.ServiceAccountKey(), errors.New("the key cannot sign"))
+	}
+	return keys, nil
+}
+
 // checkKeys requires each file to still hold at least one recorded key. This
 // allows rotation by adding a key before the old one is removed.
 func (s Store) checkKeys() (fingerprints, error) {
-	signing, badSigning := readKey(s.ServiceAccountKey())
+	signers, badSigning := s.signingKeys()
 	secrets, badSecrets := s.encryptionKeys()
 	if err := errors.Join(badSigning, badSecrets); err != nil {
 		return nil, err
 	}
-	public, err := x509.MarshalPKIXPublicKey(signing.Public())
-	if err != nil {
-		return nil, unusable(s.ServiceAccountKey(), err)
-	}
 	current, recorded := fingerprints{}, fingerprints{}
-	current.add(s.ServiceAccountKey(), public)
+	for _, public := range signers {
+		current.add(s.ServiceAccountKey(), public)
+	}
 	for _, secret := range secrets {
 		current.add(s.EncryptionConfig(), []byte(secret))
 	}

@@ -19,6 +19,7 @@ func (p *process) routes() *http.ServeMux {
 		return p.readiness.Missing(call.Context())
 	})
 	control.Handle(mux, "POST /restart", func(call *http.Request) (supervisor.Status, error) {
+		p.maintenance.RecordKeys()
 		return p.Supervisor.Restart(call.FormValue("component"))
 	})
 	control.Handle(mux, "POST /reload", func(call *http.Request) (reload.Result, error) {
@@ -28,6 +29,8 @@ func (p *process) routes() *http.ServeMux {
 	control.Handle(mux, "POST /certs/rotate", func(*http.Request) ([]string, error) {
 		return p.maintenance.RotateCertificates()
 	})
+	control.Handle(mux, "POST /keys/rotate", p.maintenance.RotateKey)
+	control.Handle(mux, "POST /keys/drop", p.maintenance.DropSigningKeys)
 	control.Handle(mux, "GET /cluster", func(*http.Request) (nodes.Cluster, error) { return p.maintenance.Cluster() })
 	control.Handle(mux, "POST /member/invite", p.maintenance.Invite)
 	// The running process prepares a split, because only it knows the configuration with the

@@ -143,6 +143,15 @@ func TestAdopt(t *testing.T) {
 		other.CLI(h.adoptArgs(other, "--etcd-snapshot", saved)...)
 		other.StartReady("--config", other.Path("master.yaml"), "api")
 		requireSecret(t, client, "old")
+		// kubeadm's keys are master's to rotate now, and keep their algorithms.
+		other.CLI("keys", "rotate", "encryption")
+		other.CLI("keys", "rotate", "service-account")
+		requireSecret(t, client, "old")
+		requireStoredWith(t, other, "secrets", "aescbc:v1:key-")
+		if before, after := headerOf(t, token.Status.Token), headerOf(t, newToken(t, client)); after.Algorithm != "RS256" || after.KeyID == before.KeyID {
+			t.Errorf("a token had %+v, and now has %+v", before, after)
+		}
+		requireToken(t, client, token.Status.Token, true)
 		other.Stop()
 	})
 	t.Run("master's snapshot needs nothing of kubeadm's", func(t *testing.T) {

@@ -73,6 +73,9 @@ func (m *Maintenance) Run(ctx context.Context) error {
 	if spec.HasKeys() {
 		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity, m.publishForNodes)
 	}
+	if m.checkHoldsKeys() == nil {
+		tasks = append(tasks, m.announceKeyHolder)
+	}
 	if spec.UsesOtherAPIServer() {
 		tasks = append(tasks, m.renewUnitCertificate)
 	}
