@@ -1,12 +1,14 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	certutil "k8s.io/client-go/util/cert"
@@ -31,14 +33,24 @@ const (
 	EtcdCA Authority = "etcd-ca"
 )
 
-// authorities lists them all.
-var authorities = []Authority{ServingCA, ClientCA, KubeletServingCA, FrontProxyCA, EtcdCA}
+// Authorities lists them all.
+var Authorities = []Authority{ServingCA, ClientCA, KubeletServingCA, FrontProxyCA, EtcdCA}
+
+// Name is what an operator calls the authority.
+func (a Authority) Name() string { return strings.TrimSuffix(string(a), "-ca") }
+
+// Covers reports whether a leaf is of the kind that the authority signs. The signature alone
+// does not tell in a cluster that came from kubeadm, where one CA is several authorities.
+func (a Authority) Covers(leaf *x509.Certificate) bool {
+	serves := slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	return a == EtcdCA || serves == (a == ServingCA || a == KubeletServingCA)
+}
 
 // clockSkew is how far back a certificate's validity begins, for hosts whose
 // clock is behind.
 const clockSkew = time.Hour
 
-// CACert is the file of an authority's certificate.
+// CACert is the file of the certificates that an authority trusts. The first belongs to CAKey.
 func (s Store) CACert(authority Authority) string { return s.path(string(authority) + ".crt") }
 
 // CAKey is the file of an authority's key.
@@ -54,20 +66,56 @@ func (s Store) CreateAuthority(authority Authority) error {
 		if err != nil {
 			return nil, err
 		}
-		cert, err := certutil.NewSelfSignedCACert(certutil.Config{
-			CommonName: fmt.Sprintf("master-%s-%d", authority, time.Now().Unix()),
-			NotBefore:  time.Now().Add(-clockSkew),
-		}, key)
-		if err != nil {
-			return nil, err
-		}
-		return certutil.EncodeCertificates(cert)
+		return newCACert(fmt.Sprintf("master-%s-%d", authority, time.Now().Unix()), key)
 	})
+}
+
+func newCACert(name string, key crypto.Signer) ([]byte, error) {
+	cert, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: name, NotBefore: time.Now().Add(-clockSkew)}, key)
+	if err != nil {
+		return nil, err
+	}
+	return certutil.EncodeCertificates(cert)
 }
 
 type signer struct {
 	cert *x509.Certificate
 	key  crypto.Signer
+	// trusted has every certificate of the authority's file, with cert first.
+	trusted []*x509.Certificate
+	// files has the same as PEM.
+	files Credential
+}
+
+// parseSigner finds the certificate that belongs to the key, wherever it is in its file.
+func parseSigner(files Credential) (*signer, error) {
+	certs, err := certutil.ParseCertsPEM(files.Cert)
+	if err != nil {
+		return nil, err
+	}
+	key, err := parseKey(files.Key)
+	if err != nil {
+		return nil, err
+	}
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(certs, func(cert *x509.Certificate) bool { return bytes.Equal(cert.RawSubjectPublicKeyInfo, public) })
+	switch {
+	case i < 0:
+		return nil, errors.New("it does not match the CA's key")
+	case !certs[i].IsCA:
+		return nil, errors.New("it is not a CA certificate")
+	case i > 0:
+		certs = slices.Concat(certs[i:i+1], certs[:i], certs[i+1:])
+		files.Cert, err = certutil.EncodeCertificates(certs...)
+	}
+	return &signer{cert: certs[0], key: key, trusted: certs, files: files}, err
+}
+
+func (ca *signer) validAt(now time.Time) bool {
+	return !now.Before(ca.cert.NotBefore) && !now.After(ca.cert.NotAfter)
 }
 
 // load returns an authority that can sign now.
@@ -76,7 +124,7 @@ func (s Store) load(authority Authority) (*signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if now := time.Now(); now.Before(ca.cert.NotBefore) || now.After(ca.cert.NotAfter) {
+	if now := time.Now(); !ca.validAt(now) {
 		return nil, fmt.Errorf("%s is valid from %s to %s, and it is now %s; correct the clock, or renew the certificate with the same key",
 			s.CACert(authority), ca.cert.NotBefore.Format(time.RFC3339), ca.cert.NotAfter.Format(time.RFC3339), now.UTC().Format(time.RFC3339))
 	}
@@ -86,30 +134,49 @@ func (s Store) load(authority Authority) (*signer, error) {
 // read returns an authority even if it has expired, because snapshots must still
 // save and restore it.
 func (s Store) read(authority Authority) (*signer, error) {
-	path := s.CACert(authority)
-	certPEM, err := os.ReadFile(path)
-	if err != nil {
-		return nil, unusable(path, err)
-	}
-	key, err := readKey(s.CAKey(authority))
+	rotation, err := s.Rotation(authority)
 	if err != nil {
 		return nil, err
 	}
-	keyPEM, err := os.ReadFile(s.CAKey(authority))
-	if err != nil {
-		return nil, err
+	path := s.RotationFile(authority)
+	files, _ := rotation.Signing()
+	if !rotation.overridesFiles() {
+		path = s.CACert(authority)
+		if files, err = s.readFiles(authority); err != nil {
+			return nil, err
+		}
 	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	ca, err := parseSigner(files)
 	if err != nil {
 		return nil, unusable(path, err)
 	}
-	if !pair.Leaf.IsCA {
-		return nil, unusable(path, errors.New("it is not a CA certificate"))
+	return ca, nil
+}
+
+func (s Store) readFiles(authority Authority) (files Credential, err error) {
+	if files.Cert, err = os.ReadFile(s.CACert(authority)); err != nil {
+		return Credential{}, unusable(s.CACert(authority), err)
 	}
-	// Upstream's signers do not accept a chain, and every other CA in the file would
-	// be trusted too.
-	if len(pair.Certificate) > 1 && (authority == ClientCA || authority == KubeletServingCA) {
-		return nil, fmt.Errorf("%s holds %d certificates; keep only the one that belongs to %s", path, len(pair.Certificate), s.CAKey(authority))
+	// The key is parsed by itself, so that the error names the file that is at fault.
+	if _, err := readKey(s.CAKey(authority)); err != nil {
+		return Credential{}, err
 	}
-	return &signer{cert: pair.Leaf, key: key}, nil
+	files.Key, err = os.ReadFile(s.CAKey(authority))
+	return files, err
+}
+
+// TrustedCAs returns the certificates in CACert.
+func (s Store) TrustedCAs(authority Authority) ([]*x509.Certificate, error) {
+	return certutil.CertsFromFile(s.CACert(authority))
+}
+
+// SigningKeyIDs returns the KeyID of the CA that signs for each authority now.
+func (s Store) SigningKeyIDs() map[Authority]string {
+	ids := map[Authority]string{}
+	for _, authority := range Authorities {
+		if ca, err := s.read(authority); err == nil { // CheckRoots reports the others
+			ids[authority] = KeyID(ca.cert)
+		}
+	}
+	return ids
 }

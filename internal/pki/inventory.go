@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,7 +24,7 @@ type Kind string
 
 // The kinds.
 const (
-	// KindAuthority is a CA, which only its operator renews.
+	// KindAuthority is a CA, which only its operator renews or rotates.
 	KindAuthority Kind = "authority"
 	// KindManaged is a leaf that master uses, and renews.
 	KindManaged Kind = "managed"
@@ -44,6 +45,16 @@ type Certificate struct {
 	Groups   []string  `json:"groups,omitempty"`
 	NotAfter time.Time `json:"notAfter"`
 	File     string    `json:"file"`
+	// Rotation is the phase of an authority that is being rotated.
+	Rotation Phase `json:"rotation,omitempty"`
+
+	// Parsed is the certificate itself.
+	Parsed *x509.Certificate `json:"-"`
+}
+
+func (f certificateFile) describe(kind Kind) Certificate {
+	subject := f.cert.Subject
+	return Certificate{Name: f.name, Kind: kind, Subject: subject.CommonName, Groups: subject.Organization, NotAfter: f.cert.NotAfter, File: f.path, Parsed: f.cert}
 }
 
 // Certificates lists the authorities, the stored leaves and the credentials that
@@ -59,11 +70,56 @@ func (s Store) Certificates() ([]Certificate, error) {
 			return nil, err
 		}
 		for _, file := range files {
-			subject := file.cert.Subject
-			all = append(all, Certificate{file.name, place.kind, subject.CommonName, subject.Organization, file.cert.NotAfter, file.path})
+			if place.kind == KindAuthority {
+				all = append(all, s.describeAuthority(file)...)
+			} else {
+				all = append(all, file.describe(place.kind))
+			}
 		}
 	}
 	return all, nil
+}
+
+// describeAuthority returns the CA that signs, and each other one that its file trusts.
+func (s Store) describeAuthority(file certificateFile) []Certificate {
+	// CheckRoots reports a damaged record or file.
+	rotation, _ := s.Rotation(Authority(file.name))
+	trusted, _ := certutil.CertsFromFile(file.path)
+	_, other := rotation.Signing()
+	var all []Certificate
+	for i, cert := range trusted {
+		entry := certificateFile{file.name, file.path, cert}.describe(KindAuthority)
+		switch {
+		case i == 0:
+		case !rotation.InProgress() || !cert.Equal(other.Certificate()):
+			entry.Name += fmt.Sprintf(".%d", i+1)
+		case rotation.Phase == Issuing:
+			entry.Name += ".old"
+		default:
+			entry.Name += ".new"
+		}
+		if rotation.InProgress() {
+			entry.Rotation = rotation.Phase
+		}
+		all = append(all, entry)
+	}
+	return all
+}
+
+// UpdateRecord replaces the record of a named leaf, if the store has one, by a later certificate
+// that another master has signed.
+func (s Store) UpdateRecord(name string, certPEM []byte) error {
+	recorded, missing := certutil.CertsFromFile(s.recordFile(name))
+	cert := Credential{Cert: certPEM}.Certificate()
+	signed := slices.ContainsFunc(s.trustedSigners(ClientCA), func(ca *signer) bool { return cert.CheckSignatureFrom(ca.cert) == nil })
+	if missing != nil || !signed || !cert.NotBefore.After(recorded[0].NotBefore) {
+		return nil
+	}
+	return s.record(name, certPEM)
+}
+
+func (s Store) recordFile(name string) string {
+	return filepath.Join(s.IssuedDir(), url.PathEscape(name)+".crt")
 }
 
 // IssuedDir holds the certificates that were handed out.
@@ -83,7 +139,7 @@ func (s Store) record(name string, certPEM []byte) error {
 		digest := sha256.Sum256(certPEM)
 		name = fmt.Sprintf("%s-%x", time.Now().UTC().Format("20060102"), digest[:6])
 	}
-	path := filepath.Join(s.IssuedDir(), url.PathEscape(name)+".crt")
+	path := s.recordFile(name)
 	if err := atomicfile.Write(path, certPEM); err != nil {
 		return fmt.Errorf("recording the new certificate: %w", err)
 	}

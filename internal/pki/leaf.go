@@ -42,8 +42,8 @@ type Leaf struct {
 
 // Credential is a certificate and its key, as PEM.
 type Credential struct {
-	Cert []byte
-	Key  []byte
+	Cert []byte `json:"cert"`
+	Key  []byte `json:"key,omitempty"`
 }
 
 // LeafFile holds a leaf's certificate and its key. Being one file, it can be
@@ -67,7 +67,7 @@ func (s Store) Ensure(leaf Leaf) (Credential, error) {
 func (s Store) current(leaf Leaf, ca *signer) (tls.Certificate, bool) {
 	data, _ := os.ReadFile(s.LeafFile(leaf.Name)) // a missing file fails to parse
 	pair, err := tls.X509KeyPair(data, data)
-	return pair, err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert) && s.hasCrossCertificate(leaf, pair)
+	return pair, err == nil && leaf.satisfiedBy(pair.Leaf, ca.cert) && s.hasCrossCertificates(leaf, ca, pair)
 }
 
 func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
@@ -75,7 +75,7 @@ func (s Store) replace(leaf Leaf, ca *signer) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	cross, err := s.crossCertificate(leaf, ca)
+	cross, err := s.crossCertificates(leaf, ca)
 	if err != nil {
 		return Credential{}, err
 	}
@@ -94,7 +94,7 @@ func (s Store) Issue(leaf Leaf) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	cross, err := s.crossCertificate(leaf, ca)
+	cross, err := s.crossCertificates(leaf, ca)
 	if err != nil {
 		return Credential{}, err
 	}

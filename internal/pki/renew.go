@@ -26,14 +26,14 @@ func (s Store) Rotate(wanted []Leaf, lifetime time.Duration) ([]string, error) {
 func (s Store) reissue(wanted []Leaf, lifetime time.Duration, force bool) (names []string, err error) {
 	signers := map[Authority]*signer{}
 	var errs []error
-	for _, authority := range authorities {
+	for _, authority := range Authorities {
 		// An authority that cannot sign does not hold up the renewals of the others.
 		if signers[authority], err = s.load(authority); err != nil && force {
 			return nil, err
 		}
 		errs = append(errs, err)
 	}
-	leaves, err := s.storedLeaves(signers)
+	leaves, err := s.storedLeaves()
 	if err != nil {
 		return nil, err
 	}
@@ -53,11 +53,15 @@ func (s Store) reissue(wanted []Leaf, lifetime time.Duration, force bool) (names
 	return names, errors.Join(errs...)
 }
 
-// storedLeaves describes, by name, the stored leaves that one of the signers issued.
-func (s Store) storedLeaves(signers map[Authority]*signer) (map[string]Leaf, error) {
+// storedLeaves describes, by name, the stored leaves that one of the authorities issued.
+func (s Store) storedLeaves() (map[string]Leaf, error) {
 	stored, err := readCertificates(string(s), ".pem")
 	if err != nil {
 		return nil, err
+	}
+	signers := map[Authority][]*signer{}
+	for _, authority := range Authorities {
+		signers[authority] = s.trustedSigners(authority)
 	}
 	leaves := map[string]Leaf{}
 	for _, file := range stored {
@@ -66,10 +70,10 @@ func (s Store) storedLeaves(signers map[Authority]*signer) (map[string]Leaf, err
 			continue
 		}
 		signed := func(a Authority) bool {
-			return signers[a] != nil && file.cert.CheckSignatureFrom(signers[a].cert) == nil
+			return a.Covers(file.cert) && slices.ContainsFunc(signers[a], func(ca *signer) bool { return file.cert.CheckSignatureFrom(ca.cert) == nil })
 		}
-		if i := slices.IndexFunc(authorities, signed); i >= 0 {
-			leaves[file.name] = describe(file.name, authorities[i], file.cert)
+		if i := slices.IndexFunc(Authorities, signed); i >= 0 {
+			leaves[file.name] = describe(file.name, Authorities[i], file.cert)
 		}
 	}
 	return leaves, nil

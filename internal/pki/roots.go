@@ -1,9 +1,12 @@
 package pki
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -18,7 +21,7 @@ type Roots map[string][]byte
 
 func (s Store) rootFiles() []string {
 	files := []string{s.ServiceAccountKey(), s.EncryptionConfig()}
-	for _, authority := range authorities {
+	for _, authority := range Authorities {
 		files = append(files, s.CACert(authority), s.CAKey(authority))
 	}
 	return files
@@ -29,7 +32,11 @@ func (s Store) ReadRoots() (Roots, error) {
 	if err := s.CheckRoots(); err != nil {
 		return nil, err
 	}
-	roots := Roots{}
+	roots, err := s.readRotations()
+	if err != nil {
+		return nil, err
+	}
+	before := maps.Clone(roots)
 	for _, file := range s.rootFiles() {
 		data, err := os.ReadFile(file)
 		if err != nil {
@@ -37,7 +44,24 @@ func (s Store) ReadRoots() (Roots, error) {
 		}
 		roots[filepath.Base(file)] = data
 	}
+	if after, err := s.readRotations(); err != nil || !maps.EqualFunc(before, after, bytes.Equal) {
+		return nil, cmp.Or(err, errors.New("a CA was being rotated at that moment; try again"))
+	}
 	return roots, nil
+}
+
+// readRotations returns the records of the authorities that have been rotated.
+func (s Store) readRotations() (Roots, error) {
+	records := Roots{}
+	for _, authority := range Authorities {
+		data, err := os.ReadFile(s.RotationFile(authority))
+		if err == nil {
+			records[filepath.Base(s.RotationFile(authority))] = data
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return records, nil
 }
 
 // WriteRoots fills a new store with another's roots.
@@ -45,6 +69,14 @@ func (s Store) WriteRoots(roots Roots) error {
 	for _, file := range s.rootFiles() {
 		if err := atomicfile.Write(file, roots[filepath.Base(file)]); err != nil {
 			return err
+		}
+	}
+	for _, authority := range Authorities {
+		file := s.RotationFile(authority)
+		if record, found := roots[filepath.Base(file)]; found {
+			if err := atomicfile.Write(file, record); err != nil {
+				return err
+			}
 		}
 	}
 	return s.CheckRoots()

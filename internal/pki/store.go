@@ -35,7 +35,7 @@ func (s Store) CreateRoots() error {
 	if err := s.adoptRoots(); err != nil {
 		return err
 	}
-	for _, authority := range authorities {
+	for _, authority := range Authorities {
 		if err := s.CreateAuthority(authority); err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (s Store) CheckRoots() error {
 
 func (s Store) checkRoots() (fingerprints, error) {
 	var errs []error
-	for _, authority := range authorities {
+	for _, authority := range Authorities {
 		_, err := s.read(authority)
 		errs = append(errs, err)
 	}
@@ -85,13 +85,21 @@ func readKey(path string) (crypto.Signer, error) {
 	if err != nil {
 		return nil, unusable(path, err)
 	}
-	key, err := keyutil.ParsePrivateKeyPEM(data)
+	key, err := parseKey(data)
 	if err != nil {
 		return nil, unusable(path, err)
 	}
+	return key, nil
+}
+
+func parseKey(data []byte) (crypto.Signer, error) {
+	key, err := keyutil.ParsePrivateKeyPEM(data)
+	if err != nil {
+		return nil, err
+	}
 	signer, ok := key.(crypto.Signer)
 	if !ok {
-		return nil, unusable(path, errors.New("the key cannot sign"))
+		return nil, errors.New("the key cannot sign")
 	}
 	return signer, nil
 }

@@ -48,7 +48,7 @@ func (m manager) keyFlags() config.Args {
 	}
 	for _, signer := range signers {
 		keys = append(keys, flags.Defaults(
-			"cluster-signing-"+signer.name+"-cert-file", store.CACert(signer.authority),
+			"cluster-signing-"+signer.name+"-cert-file", store.SigningCert(signer.authority),
 			"cluster-signing-"+signer.name+"-key-file", store.CAKey(signer.authority),
 		)...)
 	}

@@ -67,7 +67,25 @@ func (i Issuer) store() pki.Store { return pki.Store(i.Dir.PKI()) }
 func (i Issuer) Renew() error {
 	issuing.Lock()
 	defer issuing.Unlock()
+	return i.renew()
+}
+
+// SetRotation records a rotation of a CA, and then renews, so that the certificates and
+// kubeconfigs follow it.
+func (i Issuer) SetRotation(authority pki.Authority, rotation pki.Rotation) error {
+	issuing.Lock()
+	defer issuing.Unlock()
+	if err := i.store().SetRotation(authority, rotation); err != nil {
+		return err
+	}
+	return i.renew()
+}
+
+func (i Issuer) renew() error {
 	if err := i.store().RecordRoots(); err != nil {
+		return err
+	}
+	if err := i.store().SyncFiles(); err != nil {
 		return err
 	}
 	return errors.Join(i.store().Renew(i.leaves(), i.Lifetime), i.writeKubeconfigs())
@@ -89,8 +107,8 @@ func (i Issuer) CheckAuthorities() error {
 	certificates, err := i.store().Certificates()
 	errs := []error{err}
 	for _, certificate := range certificates {
-		if certificate.Kind == pki.KindAuthority && time.Until(certificate.NotAfter) < authorityWarning {
-			errs = append(errs, fmt.Errorf("%s is valid until %s; renew it with the same key", certificate.File, certificate.NotAfter.Format(time.DateOnly)))
+		if certificate.Kind == pki.KindAuthority && certificate.Rotation == "" && time.Until(certificate.NotAfter) < authorityWarning {
+			errs = append(errs, fmt.Errorf("%s is valid until %s; renew it with the same key, or replace it with `master certs rotate-ca`", certificate.File, certificate.NotAfter.Format(time.DateOnly)))
 		}
 	}
 	return errors.Join(errs...)

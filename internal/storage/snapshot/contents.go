@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	certutil "k8s.io/client-go/util/cert"
-
 	"github.com/master/master/internal/files/userfile"
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/storage/datadir"
@@ -112,12 +110,12 @@ func (c *contents) readDir(path, name string, depth int) error {
 	return err
 }
 
-// clusterOf identifies a cluster by a hash of its etcd CA's public key.
+// clusterOf identifies a cluster by a hash of its first etcd CA's public key.
 func clusterOf(dir datadir.Dir) string {
-	certs, err := certutil.CertsFromFile(pki.Store(dir.PKI()).CACert(pki.EtcdCA))
-	if err != nil {
+	key := pki.Store(dir.PKI()).FirstPublicKey(pki.EtcdCA)
+	if key == nil {
 		return ""
 	}
-	digest := sha256.Sum256(certs[0].RawSubjectPublicKeyInfo)
+	digest := sha256.Sum256(key)
 	return fmt.Sprintf("%x", digest[:8])
 }
