@@ -12,11 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/control"
 )
 
 func (a *app) certsCommand() *cobra.Command {
-	return group("certs", "See when certificates expire, or reissue them", "  master certs list", a.certsListCommand(), a.certsRotateCommand())
+	return group("certs", "See when certificates expire, reissue them, or replace a CA", "  master certs list", a.certsListCommand(), a.certsRotateCommand(), a.rotateCACommand())
 }
 
 func (a *app) certsListCommand() *cobra.Command {
@@ -38,7 +39,12 @@ itself, and those that it has issued to others, whose holders need a new one in 
 		if err != nil {
 			return err
 		}
-		return printAs(command.OutOrStdout(), *format, certificates, printCertificates)
+		return printAs(command.OutOrStdout(), *format, certificates, func(out io.Writer, certificates []pki.Certificate) {
+			printCertificates(out, certificates)
+			for _, line := range rotation.InProgress(store) {
+				fmt.Fprintf(out, "\n%s\n", line)
+			}
+		})
 	}
 	return command
 }
@@ -61,7 +67,8 @@ func (a *app) certsRotateCommand() *cobra.Command {
 		Short: "Give each of master's own certificates a new key",
 		Long: `Reissue the certificates that master manages, admin.kubeconfig included. A running
 master takes them up within seconds, with no restart. The authorities stay, and
-Kubernetes cannot revoke: the old certificates are valid until they expire.`,
+Kubernetes cannot revoke: the old certificates are valid until they expire.
+To lock out a leaked certificate, use "master certs rotate-ca".`,
 		Example: "  master certs rotate",
 		Args:    exactly(),
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	authuser "k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/wiring"
@@ -36,6 +38,10 @@ or a group with RBAC. Kubernetes cannot revoke a certificate, so keep its life s
 		kubeconfig, err := store.PortableKubeconfig(endpoint, user, credential)
 		if err != nil {
 			return err
+		}
+		if slices.Contains(*groups, authuser.SystemPrivilegedGroup) {
+			fmt.Fprintf(command.ErrOrStderr(), "Warning: RBAC cannot limit or revoke the group %s. This certificate has full access until it expires, "+
+				"or until `master certs rotate-ca` replaces the client CA. Prefer a group that you bind to the ClusterRole cluster-admin.\n", authuser.SystemPrivilegedGroup)
 		}
 		_, err = command.OutOrStdout().Write(kubeconfig)
 		return err

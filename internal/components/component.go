@@ -17,6 +17,7 @@ import (
 	"github.com/master/master/internal/kube/egress"
 	"github.com/master/master/internal/kube/rbac"
 	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/pki/callers"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/leaders"
 	"github.com/master/master/pkg/config"
@@ -115,6 +116,8 @@ type Host struct {
 	Join http.Handler
 	// Egress is the API server's route to nodes, pods and Services, which the tunnel sets.
 	Egress *egress.Route
+	// Callers keeps track of the certificates with which clients call the API server.
+	Callers *callers.Tracker
 	// EssentialLeaders reads who leads the scheduler and the controllers, wherever they
 	// run. The keys are the names of their ComponentStatuses.
 	EssentialLeaders func(context.Context) map[string]leaders.Leader

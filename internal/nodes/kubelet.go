@@ -23,6 +23,8 @@ const (
 	configFile    = "kubelet.yaml"
 	bootstrapFile = "bootstrap.kubeconfig"
 	clientCAFile  = "client-ca.crt"
+	servingCAFile = "ca.crt"
+	kubeconfig    = "/var/lib/kubelet/kubeconfig"
 )
 
 // Kubelet describes the kubelets that one set of files is for. Nothing in it
@@ -57,10 +59,11 @@ type configuration struct {
 // Files returns all that a stock kubelet needs to join.
 func (k Kubelet) Files() (files bundle.Files, err error) {
 	files = bundle.Files{}
-	for name, authority := range map[string]pki.Authority{"ca.crt": pki.ServingCA, clientCAFile: pki.ClientCA} {
-		if files[name], err = os.ReadFile(k.PKI.CACert(authority)); err != nil {
-			return nil, err
-		}
+	if files[servingCAFile], err = os.ReadFile(k.PKI.CACert(pki.ServingCA)); err != nil {
+		return nil, err
+	}
+	if files[clientCAFile], err = k.PKI.KubeletClientTrust(); err != nil {
+		return nil, err
 	}
 	// This file also serves as kubeadm's discovery file.
 	trusted, err := k.PKI.NodeTrust()
@@ -106,7 +109,7 @@ func unit() systemd.Unit {
 			"kubelet",
 			"--config=" + path.Join(InstallDir, configFile),
 			"--bootstrap-kubeconfig=" + path.Join(InstallDir, bootstrapFile),
-			"--kubeconfig=/var/lib/kubelet/kubeconfig",
+			"--kubeconfig=" + kubeconfig,
 		},
 	}
 }

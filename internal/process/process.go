@@ -80,7 +80,6 @@ type process struct {
 	notifier sdnotify.Notifier
 	claim    *claim.Claim
 	port     *secureport.Port
-	egress   *egress.Route
 	tuner    *idle.Tuner
 	rivals   *election.Rivals
 
@@ -135,7 +134,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	p.SetCluster(p.claim.Cluster)
-	p.egress, p.tuner = egress.NewRoute(), idle.NewTuner()
+	p.Egress, p.tuner = egress.NewRoute(), idle.NewTuner()
 	p.rivals = election.NewRivals(func() bool { return p.Spec().IsOnlyAPIServer() })
 	if p.Cluster != nil {
 		p.Cluster.Wrap(p.rivals.MarkOwn)
@@ -182,8 +181,8 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		Process: p.claim.Process, OnFenced: p.monitor.Metrics.NoteFenced, OnRenewal: p.monitor.Metrics.NoteRenewal,
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
-		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.egress, SecurePort: p.port,
-		Rivals: p.rivals, OnWork: p.tuner.NoteWork,
+		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.Egress, SecurePort: p.port,
+		Rivals: p.rivals, OnWork: p.tuner.NoteWork, Callers: &p.Callers,
 	}
 	if p.Spec().HasKeys() {
 		host.Admin = p.Cluster

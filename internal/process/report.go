@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/upstream/version"
 )
@@ -20,11 +21,12 @@ func (p *process) report(call *http.Request) (control.Report, error) {
 	if problem := p.log.Drops().Problem(); problem != "" {
 		problems = append(problems, problem)
 	}
-	if problem := p.egress.Problem(); problem != nil && p.Spec().RunsTunnel() {
+	if problem := p.Egress.Problem(); problem != nil && p.Spec().RunsTunnel() {
 		problems = append(problems, "tunnel: "+problem.Error())
 	}
 	if spec := p.Spec(); spec.HasKeys() {
 		problems = append(problems, spec.LeftBehind()...)
+		problems = append(problems, rotation.InProgress(spec.PKI())...)
 	}
 	return control.Report{
 		PID: os.Getpid(), Kubernetes: version.Kubernetes(), StatusAddress: p.monitor.StatusAddress(),

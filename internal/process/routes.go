@@ -6,6 +6,7 @@ import (
 
 	"github.com/master/master/internal/migration/split"
 	"github.com/master/master/internal/nodes"
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/process/reload"
 	"github.com/master/master/internal/supervisor"
@@ -31,6 +32,13 @@ func (p *process) routes() *http.ServeMux {
 	})
 	control.Handle(mux, "POST /keys/rotate", p.maintenance.RotateKey)
 	control.Handle(mux, "POST /keys/drop", p.maintenance.DropSigningKeys)
+	control.Handle(mux, "POST /certs/rotate-ca", func(call *http.Request) (rotation.Result, error) {
+		var request rotation.Request
+		if err := json.Unmarshal([]byte(call.FormValue("request")), &request); err != nil {
+			return rotation.Result{}, err
+		}
+		return p.maintenance.RotateCA(call.Context(), request)
+	})
 	control.Handle(mux, "GET /cluster", func(*http.Request) (nodes.Cluster, error) { return p.maintenance.Cluster() })
 	control.Handle(mux, "POST /member/invite", p.maintenance.Invite)
 	// The running process prepares a split, because only it knows the configuration with the

@@ -160,6 +160,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err := access.install(cfg); err != nil {
 		return err
 	}
+	defer followCAs(cfg, access.host.Callers)()
 	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)

@@ -18,6 +18,7 @@ func LoadKubeconfig(path string) (*rest.Config, error) {
 	client, err := load(path)
 	if err == nil {
 		noproxy.Direct(client)
+		followCAFile(client)
 	}
 	return client, err
 }

@@ -105,6 +105,7 @@ func (u *unit) name(service string) {
 // finishRecord adds the record to the unit's files, and returns it.
 func (u *unit) finishRecord() units.Unit {
 	u.record.Files = slices.Sorted(slices.Values(slices.Concat(u.files.Files.Names(), slices.Collect(maps.Keys(u.certificates)), []string{units.FileName})))
+	u.record.Authorities = u.spec.PKI().SigningKeyIDs()
 	u.files.Add(units.FileName, u.record.Encode())
 	return u.record
 }

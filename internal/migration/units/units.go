@@ -31,6 +31,8 @@ type Unit struct {
 	// empty for a unit from a release that kept no record.
 	Dir   string   `json:"dir,omitempty"`
 	Files []string `json:"files,omitempty"`
+	// Authorities has the pki.KeyID of each CA that signed when the unit was written.
+	Authorities map[pki.Authority]string `json:"authorities,omitempty"`
 
 	// APIServerURL is where a component with a Lease calls the API server.
 	APIServerURL string `json:"apiServerURL,omitempty"`
@@ -49,6 +51,11 @@ func (u Unit) String() string {
 		return u.Name
 	}
 	return u.Name + " in " + u.Dir
+}
+
+// Holds reports whether the record of a certificate with this name is one of the unit's.
+func (u Unit) Holds(certificate string) bool {
+	return certificate == u.Name || strings.HasPrefix(certificate, u.Name+".")
 }
 
 // List holds units, ordered by name.

@@ -22,10 +22,10 @@ import (
 	"github.com/master/master/internal/files/atomicfile"
 )
 
-// KeepRenewed replaces the certificate of cluster whenever half of its life has
-// passed, until ctx ends. It reports the outcome of each try. A credential that
-// `master split` did not issue is left alone.
-func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) error {
+// KeepRenewed replaces the certificate of cluster whenever half of its life has passed, or
+// clientCAFile shows that another CA signs now, until ctx ends. It reports the outcome of
+// each try. A credential that `master split` did not issue is left alone.
+func KeepRenewed(ctx context.Context, cluster *rest.Config, clientCAFile string, report func(error)) error {
 	if cluster.CertFile == "" || cluster.CertFile != cluster.KeyFile {
 		return nil
 	}
@@ -42,7 +42,7 @@ func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) 
 		} else if cert := pair.Leaf; isUnitCert(cert) {
 			life := cert.NotAfter.Sub(cert.NotBefore)
 			// The pause is at most a minute, because the clock may jump or the host may sleep.
-			if pause = min(life/20, time.Minute); time.Until(cert.NotAfter) < life/2 {
+			if pause = min(life/20, time.Minute); time.Until(cert.NotAfter) < life/2 || isSuperseded(cert, clientCAFile) {
 				if err := renew(ctx, client, cert, cluster.CertFile); ctx.Err() == nil {
 					failed = err != nil
 					report(err)
@@ -59,6 +59,13 @@ func KeepRenewed(ctx context.Context, cluster *rest.Config, report func(error)) 
 		case <-time.After(pause):
 		}
 	}
+}
+
+// isSuperseded reports whether a certificate is from the second CA of a rotation. The first in
+// the file is the one that signs.
+func isSuperseded(cert *x509.Certificate, clientCAFile string) bool {
+	trusted, _ := certutil.CertsFromFile(clientCAFile) // the status port reports a bad file
+	return slices.IndexFunc(trusted, func(ca *x509.Certificate) bool { return cert.CheckSignatureFrom(ca) == nil }) > 0
 }
 
 func isUnitCert(cert *x509.Certificate) bool {

@@ -62,7 +62,9 @@ func (s Signer) answer(ctx context.Context, request *certificatesv1.CertificateS
 	asked, name, refusal := sameSubject(request.Spec)
 	var err error
 	switch {
-	case denied || len(request.Status.Certificate) > 0 || approved && refusal != nil:
+	case denied || approved && refusal != nil:
+	case len(request.Status.Certificate) > 0:
+		err = s.PKI.UpdateRecord(name, request.Status.Certificate)
 	case approved:
 		if request.Status.Certificate, err = s.PKI.Sign(Leaf(name, request.Spec.Username, s.Lifetime()), asked.PublicKey); err == nil {
 			_, err = requests.UpdateStatus(ctx, request, metav1.UpdateOptions{})

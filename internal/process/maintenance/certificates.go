@@ -50,7 +50,8 @@ func (m *Maintenance) signForUnits(ctx context.Context) error {
 
 // renewUnitCertificate is the other side of signForUnits, in a split unit.
 func (m *Maintenance) renewUnitCertificate(ctx context.Context) error {
-	return unitcert.KeepRenewed(ctx, m.state.Cluster, func(err error) {
+	clientCAFile := string(m.state.Spec().Config.Status.ClientCAFile)
+	return unitcert.KeepRenewed(ctx, m.state.Cluster, clientCAFile, func(err error) {
 		if m.state.Problems.Set("the unit's certificate was not renewed", err); err != nil {
 			m.state.Log.Error("Cannot renew the unit's certificate", "err", err.Error())
 		} else {

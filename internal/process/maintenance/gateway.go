@@ -2,10 +2,12 @@ package maintenance
 
 import (
 	"context"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/master/master/internal/migration/units"
+	"github.com/master/master/internal/pki"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/datastore"
@@ -32,9 +34,11 @@ func (m *Maintenance) SyncGateway(ctx context.Context) error {
 
 // openGateway is a gateway that serves on a port.
 type openGateway struct {
-	port  int
-	stop  context.CancelFunc
-	ended chan error
+	port int
+	// trusted is the content of the etcd CA's file, which the gateway reads only once.
+	trusted string
+	stop    context.CancelFunc
+	ended   chan error
 }
 
 func (g *openGateway) close() {
@@ -55,7 +59,7 @@ func (m *Maintenance) runGateway(ctx context.Context) error {
 		var err error
 		var retry <-chan time.Time
 		spec := m.state.Spec()
-		if port := neededGatewayPort(spec); port != open.port {
+		if port := neededGatewayPort(spec); port != open.port || port != 0 && open.trusted != etcdTrust(spec) {
 			if open.close(); port != 0 {
 				open, err = m.openGateway(ctx, spec)
 			}
@@ -83,6 +87,11 @@ func (m *Maintenance) runGateway(ctx context.Context) error {
 	}
 }
 
+func etcdTrust(spec *wiring.Spec) string {
+	trusted, _ := os.ReadFile(spec.PKI().CACert(pki.EtcdCA)) // the gateway reports a missing file
+	return string(trusted)
+}
+
 // neededGatewayPort returns zero if no unit uses the gateway.
 func neededGatewayPort(spec *wiring.Spec) int {
 	recorded, _ := spec.Units().List() // the status reports a damaged record
@@ -99,7 +108,7 @@ func (m *Maintenance) openGateway(ctx context.Context, spec *wiring.Spec) (openG
 	}
 	gateway := datastore.Gateway{Dir: spec.Dir, TLS: membership.PeerTLS(spec.PKI()), Unit: func() datadir.EtcdClient { return m.state.Spec().EtcdClient() }}
 	ctx, stop := context.WithCancel(ctx)
-	open := openGateway{port: spec.GatewayPort(), stop: stop, ended: make(chan error, 1)}
+	open := openGateway{port: spec.GatewayPort(), trusted: etcdTrust(spec), stop: stop, ended: make(chan error, 1)}
 	go func() { open.ended <- gateway.Serve(ctx, listener) }()
 	return open, nil
 }

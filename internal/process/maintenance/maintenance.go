@@ -5,9 +5,11 @@ package maintenance
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/master/master/internal/components/etcd"
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/claim"
 	"github.com/master/master/internal/process/state"
 	"github.com/master/master/internal/storage/membership"
@@ -28,11 +30,14 @@ type Maintenance struct {
 
 	state           *state.State
 	gatewayRequests chan chan error
+	// rotator is made on first use, because it needs the cluster's credentials.
+	rotator func() (*rotation.Rotator, error)
 }
 
 // New returns the background work of a process. Run starts it.
 func New(s *state.State) *Maintenance {
 	m := &Maintenance{state: s, gatewayRequests: make(chan chan error)}
+	m.rotator = sync.OnceValues(m.newRotator)
 	m.Snapshots = &snapshot.Scheduler{
 		Dir: s.Spec().Dir, Log: s.Log, Problems: s.Problems,
 		EtcdRunning: func() bool { return m.etcdRunning() || s.Spec().UsesEtcdUnit() },
@@ -71,7 +76,7 @@ func (m *Maintenance) Run(ctx context.Context) error {
 	var tasks []func(context.Context) error
 	spec := m.state.Spec()
 	if spec.HasKeys() {
-		tasks = append(tasks, m.renewCertificates, m.signForUnits, m.recordIdentity, m.publishForNodes)
+		tasks = append(tasks, m.renewCertificates, m.followRotations, m.signForUnits, m.recordIdentity, m.publishForNodes)
 	}
 	if m.checkHoldsKeys() == nil {
 		tasks = append(tasks, m.announceKeyHolder)

@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/master/master/internal/components/apiserver"
+	"github.com/master/master/internal/kube/egress"
+	"github.com/master/master/internal/pki/callers"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/problems"
 	"github.com/master/master/internal/wiring"
@@ -23,6 +25,9 @@ type State struct {
 	// Cluster is the process's own access to the API server, or nil if it has
 	// none. It is set once the data directory has been claimed.
 	Cluster *rest.Config
+	// Egress is the API server's route to nodes, and Callers knows who calls the API server.
+	Egress  *egress.Route
+	Callers callers.Tracker
 
 	spec atomic.Pointer[wiring.Spec]
 }
