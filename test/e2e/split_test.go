@@ -86,7 +86,8 @@ func reload(t *testing.T, m *harness.Master, outcome string) {
 	logged := len(m.Log())
 	m.Signal(syscall.SIGHUP)
 	harness.Eventually(t, "the outcome of a reload", func() error {
-		return harness.Unless(strings.Contains(m.Log()[logged:], "Reload"), "there is none")
+		// Without the space, this would match a path with the test's name in it.
+		return harness.Unless(strings.Contains(m.Log()[logged:], " Reload"), "there is none")
 	})
 	if log := m.Log()[logged:]; !strings.Contains(log, outcome) {
 		t.Fatalf("the reload did not say %q:\n%s", outcome, log)
