@@ -74,7 +74,7 @@ func findSource(dir datadir.Dir, named bool, installed service) (configSource, e
 	case unreadable != nil:
 		return configSource{}, fmt.Errorf("cannot tell which configuration file the master in %s uses: %w; run as its owner, or name a file with --config", dir, unreadable)
 	default:
-		return parseStart([]string{"start"}, "", fmt.Sprintf("because no start is recorded in %s; name one with --config", dir))
+		return parseStart([]string{"start"}, "", fmt.Sprintf("because no start is recorded in %s; `master config validate --config FILE` checks one", dir))
 	}
 }
 

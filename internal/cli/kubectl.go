@@ -36,11 +36,11 @@ func (a *app) kubectlCommand() *cobra.Command {
 				return err
 			}
 			kubeconfig, err := clusterKubeconfig(dir)
-			if ignoresKubeconfig(os.Getenv("KUBECONFIG"), kubeconfig, args) {
-				fmt.Fprintf(command.ErrOrStderr(), "Note: KUBECONFIG is ignored, and %s is used. To use another file, pass --kubeconfig.\n", printable(kubeconfig))
-			}
 			if err != nil && needsCluster(args) {
 				return err
+			}
+			if ignoresKubeconfig(os.Getenv("KUBECONFIG"), kubeconfig, args) {
+				fmt.Fprintf(command.ErrOrStderr(), "Note: KUBECONFIG is ignored, and %s is used. To use another file, pass --kubeconfig.\n", printable(kubeconfig))
 			}
 			// The kubeconfig is passed in the environment, so that kubectl plugins get it too.
 			if err := os.Setenv("KUBECONFIG", escapeFromPathList(kubeconfig)); err != nil {

@@ -85,7 +85,7 @@ func (c Client) request(ctx context.Context, method, path string) ([]byte, error
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED):
 		return nil, fmt.Errorf("%w in %s; start it, or name its directory with --data-dir", ErrNotRunning, c.Dir)
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("permission denied; run this as the owner of %s", c.Dir)
+		return nil, fmt.Errorf("%w; run this as the owner of %s", fs.ErrPermission, c.Dir)
 	case err != nil:
 		return nil, fmt.Errorf("the master in %s does not answer: %w", c.Dir, err)
 	}

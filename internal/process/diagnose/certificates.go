@@ -26,7 +26,7 @@ const (
 
 func (d *Diagnosis) checkCertificates(context.Context) []Finding {
 	if d.badMetadata != nil {
-		return skipped(errors.New("the data directory cannot be read"))
+		return skipped(errUnreadable)
 	}
 	found, count := d.checkConfigured()
 	if store := pki.Store(d.Dir.PKI()); d.metadata.HasClusterKeys {

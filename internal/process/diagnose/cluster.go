@@ -24,6 +24,10 @@ var (
 // connect reaches the API server as `master kubectl` does. It tries even if master is
 // stopped, because the API server may run elsewhere.
 func (d *Diagnosis) connect(ctx context.Context) {
+	if d.badMetadata != nil {
+		d.noCluster = errUnreadable
+		return
+	}
 	if d.metadata.Kubeconfig == "" && !d.metadata.HasClusterKeys {
 		d.noCluster = errNoAPIServer
 		return
@@ -50,7 +54,7 @@ func (d *Diagnosis) get(ctx context.Context, path string) ([]byte, error) {
 
 func (d *Diagnosis) checkAPIServer(ctx context.Context) []Finding {
 	switch {
-	case errors.Is(d.noCluster, errNoAPIServer):
+	case errors.Is(d.noCluster, errNoAPIServer), errors.Is(d.noCluster, errUnreadable):
 		return skipped(d.noCluster)
 	case apierrors.IsUnauthorized(d.noCluster):
 		return problem("Check the clock and the certificates. `master certs rotate` reissues the administrator's.", "it refuses this master's credentials")

@@ -5,6 +5,7 @@ package diagnose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -21,6 +22,8 @@ import (
 
 // requestTimeout bounds each request to the process, the API server or a webhook.
 const requestTimeout = 10 * time.Second
+
+var errUnreadable = errors.New("the data directory cannot be read")
 
 // Subject is the master to examine.
 type Subject struct {

@@ -33,7 +33,10 @@ const (
 	stalledSync = time.Second
 )
 
-const deadDiskRemedy = "Check that the file system is mounted, writable and not full, and look for I/O errors in the kernel's log."
+const (
+	deadDiskRemedy = "Check that the file system is mounted, writable and not full, and look for I/O errors in the kernel's log."
+	ownerRemedy    = "Run this command as the directory's owner, for example with sudo."
+)
 
 func (d *Diagnosis) checkDirectory(context.Context) []Finding {
 	if _, err := os.Stat(string(d.Dir)); errors.Is(err, fs.ErrNotExist) {
@@ -42,7 +45,7 @@ func (d *Diagnosis) checkDirectory(context.Context) []Finding {
 	const restore = "Stop master, and put the files back. Or restore a snapshot from `master snapshot list` with `master snapshot restore FILE`."
 	switch err := errors.Join(d.badMetadata, d.Dir.CheckRecorded()); {
 	case errors.Is(err, fs.ErrPermission):
-		return problem("Run this command as the directory's owner, for example with sudo.", "%v", err)
+		return problem(ownerRemedy, "%v", err)
 	case err != nil:
 		return problem(restore, "%v", err)
 	case d.metadata.HasDatastore && !d.metadata.ExternalEtcd && d.metadata.EtcdUnit == "" && !d.metadata.Membership.Removed && !d.Dir.HasEtcdData():

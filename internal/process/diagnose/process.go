@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"time"
 
@@ -59,6 +60,8 @@ func (d *Diagnosis) checkProcess(context.Context) []Finding {
 			return problem("Fix that cause, and "+start, "master is not running. At %s it ended with: %s", last.Time.Format(time.DateTime), last.Error)
 		}
 		return problem("Fix any other problem here, and "+start, "master is not running in %s", d.Dir)
+	case errors.Is(d.noStatus, fs.ErrPermission):
+		return problem(ownerRemedy, "this user may not ask the master in %s", d.Dir)
 	case errors.Is(d.noStatus, errSuspended):
 		return problem(fmt.Sprintf("Resume it with `kill -CONT %d`, or restart master.", d.pid), "process %d is suspended, by SIGSTOP or a debugger", d.pid)
 	case errors.Is(d.noStatus, control.ErrNotRunning):
