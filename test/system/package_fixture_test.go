@@ -103,12 +103,29 @@ journalctl --output=cat --output-fields=UNIT JOB_RESULT=done JOB_TYPE=start | se
 	}
 }
 
+// awaitHealthy waits until `master diagnose` finds no problem with a data directory's master.
+func (h packageHost) awaitHealthy(t *testing.T, dir string) {
+	t.Helper()
+	harness.Eventually(t, "no problem in "+dir, func() error {
+		result := h.Try(t, "master", "diagnose", "--data-dir", dir)
+		return harness.Unless(result.Code == 0, "%s%s", result.Stdout, result.Stderr)
+	})
+}
+
+// callDuring calls the API server from outside the host during a change.
+func (h packageHost) callDuring(t *testing.T, change func()) harness.Calls {
+	t.Helper()
+	config := h.ClientConfig(t, "/var/lib/master/admin.kubeconfig")
+	config.Host = "https://" + h.Address + ":6443"
+	calls := harness.CallDuring(t, config, change)
+	t.Logf("the longest wait of %d requests was %s", calls.Answered, calls.LongestWait)
+	return calls
+}
+
 // requireUnnoticed checks that a change fails no request from outside the host, and never takes
 // the master out of the kubernetes Service.
 func (h packageHost) requireUnnoticed(t *testing.T, change func()) {
 	t.Helper()
-	config := h.ClientConfig(t, "/var/lib/master/admin.kubeconfig")
-	config.Host = "https://" + h.Address + ":6443"
 	endpoints := func() *discoveryv1.EndpointSlice {
 		slice, err := h.Client(t).DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(t.Context(), "kubernetes", metav1.GetOptions{})
 		harness.Must(t, err)
@@ -118,11 +135,10 @@ func (h packageHost) requireUnnoticed(t *testing.T, change func()) {
 		return slice
 	}
 	before := endpoints()
-	calls := harness.CallDuring(t, config, change)
+	calls := h.callDuring(t, change)
 	if len(calls.Failures) > 0 {
 		t.Errorf("%d requests failed, and %d were answered:\n%v", len(calls.Failures), calls.Answered, errors.Join(calls.Failures...))
 	}
-	t.Logf("the longest wait of %d requests was %s", calls.Answered, calls.LongestWait)
 	// An address that had been removed and put back would have a new version.
 	if after := endpoints(); after.ResourceVersion != before.ResourceVersion {
 		t.Errorf("the kubernetes Service's endpoints were rewritten:\n%v\n%v", before, after)

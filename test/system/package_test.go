@@ -3,8 +3,10 @@
 package system
 
 import (
+	"errors"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/master/master/test/harness"
@@ -28,6 +30,7 @@ func TestPackage(t *testing.T) {
 		{"other users' files and rclone", first.backUp},
 		{"split", first.split},
 		{"restart", first.restart},
+		{"a crash", first.crash},
 		{"a restart that fails", first.restartBroken},
 		{"upgrade", first.upgrade},
 		{"reboot", first.reboot},
@@ -137,6 +140,10 @@ rclone config create remote alias remote=/home/ada`)
 func (h packageHost) split(t *testing.T) {
 	h.sh(t, strings.Join(readManual(t, "splitting.md", "sudo ", "").blocks(t, "Move a component out", "sh"), ""))
 	harness.Deploy(t, h.Client(t), "split", 1)
+	h.awaitHealthy(t, "/var/lib/master")
+	h.awaitHealthy(t, "/etc/master/scheduler/data")
+	// A user who lacks the rights is told so, and not that master hangs.
+	harness.Contains(t, h.fails(t, 1, "setpriv --reuid ada master diagnose --data-dir /var/lib/master"), "this user may not ask the master")
 
 	// No user of its own could reach this unit's directory, so it runs as root. It is left stopped.
 	harness.Contains(t, h.sh(t, `master split simulated-nodes --output /home/ada/nodes
@@ -153,6 +160,17 @@ echo 'readiness: {markerFile: /var/log/ready}' >>master.yaml; master config vali
 func (h packageHost) restart(t *testing.T) {
 	h.requireRestarts(t, "master", func() {
 		h.requireUnnoticed(t, func() { h.sh(t, "systemctl restart master") })
+	})
+}
+
+// crash may fail the requests that master has accepted, but no later ones.
+func (h packageHost) crash(t *testing.T) {
+	h.requireRestarts(t, "master", func() {
+		calls := h.callDuring(t, func() { h.sh(t, "systemctl kill --kill-whom=main --signal=KILL master") })
+		if err := errors.Join(calls.Failures...); errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("connections were refused:\n%v", err)
+		}
+		h.sh(t, "master wait")
 	})
 }
 
