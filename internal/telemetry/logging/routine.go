@@ -29,8 +29,6 @@ var routine = []string{
 	"Failed to detect storage schema version",
 	"failed to update storage version",
 	"request stats",
-	// etcd's raft, when a single member is told to campaign a moment too early.
-	"since there are still pending configuration changes to apply",
 	// gRPC, for a connection that is closed before it was used.
 	"operation was canceled",
 }
