@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/master/master/internal/pki/keyrotation"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
 	"github.com/master/master/test/harness"
 )
 
@@ -186,6 +188,46 @@ func TestSoakKeyRotationWithUnits(t *testing.T) {
 			m.works("folded-back")
 		})
 	}
+}
+
+func TestSoakKeyRotationWithEtcdInAUnit(t *testing.T) {
+	m := newMovable(t)
+	oldKey := secretboxKeys(t, m.Master)[0]
+	m.SplitService("etcd", m.etcdPort, false)
+	m.reloadWithout("etcd")
+	m.CLI("keys", "rotate", "encryption")
+	m.reloadWithout()
+	requireOnlyNewKey(t, m.Master, oldKey)
+	m.works("rotated")
+}
+
+// With an external etcd, no list of members names the other master.
+func TestSoakKeyRotationWithAnExternalEtcd(t *testing.T) {
+	t.Parallel()
+	etcd, first, second := harness.Run(t, "etcd"), harness.New(t), harness.New(t)
+	args := []string{"api", "--etcd-servers", "unix://" + datadir.Dir(etcd.Dir).SocketPath(datastore.SocketName)}
+	first.StartReady(args...)
+	createSecret(t, first.Client(), "kept")
+	roots, err := keyStore(first).ReadRoots()
+	harness.Must(t, err)
+	harness.Must(t, keyStore(second).WriteRoots(roots))
+	second.StartReady(args...)
+	harness.Eventually(t, "the second master to record itself", func() error {
+		return harness.Unless(strings.Contains(first.Try("kubectl", "-n", "kube-system", "get", "configmap", "master-keys", "-o", "json").Stdout, second.Dir), "it has not")
+	})
+	rotateAsAdvised(t, first, keyStore(first).EncryptionConfig(), func(words []string) { second.CLI(words[1:]...) }, "rotate", "encryption")
+	requireStoredWith(t, etcd, "secrets", "secretbox:v1:"+secretboxKeys(t, second)[0].Name+":")
+	requireSecret(t, second.Client(), "kept")
+
+	// A master that is gone holds up a rotation until the printed command forgets it.
+	second.Stop()
+	first.CLI("restart", "apiserver") // on one host the two share an identity Lease, which this takes back
+	refused := first.Try("keys", "rotate", "encryption")
+	expectExit(t, refused, 1, second.Dir, "gone for good")
+	forget := regexp.MustCompile("run `master (kubectl .*) '(.*)'`").FindStringSubmatch(refused.Stderr)
+	first.CLI(append(strings.Fields(forget[1]), forget[2])...)
+	expectExit(t, first.Try("keys", "rotate", "encryption"), 0, "Back up the datastore")
+	requireStoredWith(t, etcd, "secrets", "secretbox:v1:"+secretboxKeys(t, first)[0].Name+":")
 }
 
 func awaitServing(t *testing.T, client kubernetes.Interface) {
