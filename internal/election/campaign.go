@@ -123,5 +123,10 @@ func (c *candidate) remaining() time.Duration {
 		return 0
 	}
 	duration := time.Duration(ptr.Deref(c.seen.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return time.Until(c.seenAt.Add(duration))
+	left := time.Until(c.seenAt.Add(duration))
+	// A Lease is stretched to cover a longer deadline, which a term that has ended no longer has.
+	if ended := c.Process.endOf(holderOf(c.seen)); c.Rivals != nil && !ended.IsZero() {
+		return min(left, time.Until(ended.Add(c.Config.LeaseDuration.Duration)))
+	}
+	return left
 }

@@ -30,7 +30,8 @@ type Fence struct {
 	stamp string
 	// deadline is zero with election off. It carries a monotonic reading.
 	deadline time.Time
-	closed   bool
+	// closedAt is zero until the term has ended.
+	closedAt time.Time
 
 	// inFlight holds the writes that await a response.
 	inFlight map[*write]struct{}
@@ -71,14 +72,22 @@ func (f *Fence) setDeadline(deadline time.Time) bool {
 func (f *Fence) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.closed = true
+	if f.closedAt.IsZero() {
+		f.closedAt = time.Now()
+	}
+}
+
+func (f *Fence) whenClosed() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.closedAt
 }
 
 // isOpen reports whether writes are allowed. The caller must hold mu. It reads the clock
 // because, in a process that was paused, a write can run before the timer that ends the
 // term.
 func (f *Fence) isOpen() bool {
-	return f.stamp != "" && !f.closed && (f.deadline.IsZero() || time.Now().Before(f.deadline))
+	return f.stamp != "" && f.closedAt.IsZero() && (f.deadline.IsZero() || time.Now().Before(f.deadline))
 }
 
 // inTerm is isOpen for a caller that does not hold mu.
@@ -92,7 +101,7 @@ func (f *Fence) inTerm() bool {
 func (f *Fence) settled() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.closed && len(f.inFlight) == 0 && !time.Now().Before(f.doubtfulUntil)
+	return !f.closedAt.IsZero() && len(f.inFlight) == 0 && !time.Now().Before(f.doubtfulUntil)
 }
 
 // drain waits up to answerGrace for the writes in flight, and reports whether the fence has settled.

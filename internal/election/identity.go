@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/google/uuid"
 )
@@ -76,6 +77,16 @@ func (p *Process) cannotWrite(holder string) bool {
 		return fence.settled()
 	}
 	return id == p.id || slices.Contains(p.dead, id)
+}
+
+// endOf returns when a term of this process ended. It is zero for any other holder.
+func (p *Process) endOf(holder string) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if fence, ok := p.fences[holder]; ok {
+		return fence.whenClosed()
+	}
+	return time.Time{}
 }
 
 // Owns reports whether holder is a term of this process.

@@ -112,3 +112,21 @@ func TestTermThatCannotReleaseLeavesTheOrdinaryDuration(t *testing.T) {
 		expectDuration(t, s, leaseDuration, "after the term")
 	})
 }
+
+func TestNextTermOfTheProcessDoesNotWaitOutTheStretch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &store{}
+		leader := alone(t, s, &atomic.Bool{})
+		leader.link.set(func() { leader.link.cut = true })
+		time.Sleep(renewDeadline + stretch - time.Millisecond)
+		_, _ = send(t.Context(), leader.Fence, http.MethodPost, resetConnection) // it leaves a write in doubt
+		<-leader.ended
+		next := newContender(s, leader.Process)
+		next.Rivals = leader.Rivals
+		next.start(t)
+		time.Sleep(leaseDuration - time.Millisecond)
+		next.expect(t, false, "within the ordinary duration")
+		time.Sleep(time.Millisecond)
+		next.expect(t, true, "after the ordinary duration")
+	})
+}

@@ -136,6 +136,7 @@ func Run(ctx context.Context, options Options) error {
 	p.SetCluster(p.claim.Cluster)
 	p.Egress, p.tuner = egress.NewRoute(), idle.NewTuner()
 	p.rivals = election.NewRivals(func() bool { return p.Spec().IsOnlyAPIServer() })
+	etcdclient.ShareConnections(func() bool { return p.Spec().RunsEtcd() && etcd.AllowsManyStreams(p.Spec().Config.Etcd) })
 	if p.Cluster != nil {
 		p.Cluster.Wrap(p.rivals.MarkOwn)
 	}
@@ -171,7 +172,6 @@ func takeOverUpstream(spec *wiring.Spec, log *logging.Log) error {
 		return wiring.Invalid(err)
 	}
 	etcdclient.SetLogger(log.Zap())
-	etcdclient.ShareConnections()
 	transport.CertCallbackRefreshDuration = clientCertificateReload
 	return nil
 }

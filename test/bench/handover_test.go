@@ -59,7 +59,7 @@ func TestHandover(t *testing.T) {
 			harness.Deploy(t, client, "after-"+c.component, 1)
 			for _, write := range m.AuditedWrites() {
 				if write.Resource == c.resource && write.Verb == "create" && write.Accepted() && write.Received.After(acquired) {
-					record(c.component+" handover, s", write.Received.Sub(began).Seconds())
+					record(c.component+" handover on SIGTERM, s", write.Received.Sub(began).Seconds())
 					break
 				}
 			}

@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/emicklei/go-restful/v3"
+	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/apiserver/pkg/server/routes"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/common/restfuladapter"
 	"k8s.io/kube-openapi/pkg/handler3"
@@ -41,6 +43,7 @@ func deferOpenAPI(builtin *server.Config) *lazyOpenAPI {
 	builtin.SkipOpenAPIInstallation = true
 	// The first builder would put a closure here that keeps the schemas of all types alive.
 	v2, v3 := builtin.OpenAPIConfig, builtin.OpenAPIV3Config
+	//nolint:staticcheck // upstream still sets only the deprecated field
 	v2.GetOperationIDAndTagsFromRoute, v3.GetOperationIDAndTagsFromRoute = fromRoute(v2.GetOperationIDAndTags), fromRoute(v3.GetOperationIDAndTags)
 	return &lazyOpenAPI{routes: routes.OpenAPI{Config: v2, V3Config: v3}, version: builtin.EffectiveVersion.String()}
 }
@@ -93,10 +96,10 @@ func (l *lazyOpenAPI) attach(target server.DelegationTarget) error {
 	return err
 }
 
-// hash changes with the version, which fixes the schemas, and with the routes that are served.
+// hash changes with the version and the gate that fix the schemas, and with the routes that are served.
 func (l *lazyOpenAPI) hash(service *restful.WebService) string {
 	sum := sha256.New()
-	fmt.Fprintln(sum, l.version, l.routes.V3Config.Info.Version, len(l.routes.V3Config.SecuritySchemes))
+	fmt.Fprintln(sum, l.version, utilfeature.DefaultFeatureGate.Enabled(features.OpenAPIEnums), l.routes.V3Config.Info.Version, len(l.routes.V3Config.SecuritySchemes))
 	for _, route := range service.Routes() {
 		fmt.Fprintln(sum, route.Method, route.Path, route.Operation, route.Consumes, route.Produces)
 	}

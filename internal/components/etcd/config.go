@@ -54,6 +54,11 @@ func (s *server) flagsOf(clustered bool) config.Args {
 	).Override(s.Args)
 }
 
+// AllowsManyStreams reports whether one connection can carry a watch for every resource.
+func AllowsManyStreams(settings config.Etcd) bool {
+	return len(settings.Args.Only("max-concurrent-streams")) == 0
+}
+
 // stock describes an etcd with this one's settings. The caller adds its name, its
 // directory and its addresses.
 func (s *server) stock(builtin.StockRequest) (builtin.Stock, error) {

@@ -7,8 +7,9 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// These are the GOGC values while busy and while idle.
-const busyPercent, idlePercent = 70, 25
+// These are the GOGC values while busy and while idle. An idle master allocates so little that
+// even the low value adds about one collection a minute.
+const busyPercent, idlePercent = 100, 25
 
 // heap adjusts the collector to the load, unless GOGC is set.
 type heap struct {

@@ -19,7 +19,10 @@ const (
 // ctx ends. datastore names the component that the server needs, if the process runs that.
 func (p *Port) Follow(ctx context.Context, components *supervisor.Supervisor, server, datastore string) {
 	defer p.store()
-	o := &outage{server: server, datastore: datastore}
+	if p.giveUp != nil {
+		p.giveUp.Stop()
+	}
+	o := &outage{server: server, datastore: datastore, began: p.inheritedAt}
 	for {
 		statuses, changed := components.Statuses()
 		var expired <-chan time.Time

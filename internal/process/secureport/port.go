@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/master/master/internal/process/sdnotify"
 )
@@ -27,6 +28,9 @@ type Port struct {
 
 	notifier   sdnotify.Notifier
 	othersSeen atomic.Bool
+	// inheritedAt and giveUp are set if the previous process left a socket.
+	inheritedAt time.Time
+	giveUp      *time.Timer
 
 	mu sync.Mutex
 	// socket is nil while connections are refused.
@@ -46,6 +50,8 @@ func Take(notifier sdnotify.Notifier) *Port {
 	if p.socket = sdnotify.StoredFile(namePrefix); p.socket != nil {
 		p.name = p.socket.Name()
 		notifier.RemoveFile(p.name)
+		// The process may take long to reach Follow, as when it saves a snapshot before an upgrade.
+		p.inheritedAt, p.giveUp = time.Now(), time.AfterFunc(maxHold, p.Refuse)
 	}
 	return p
 }

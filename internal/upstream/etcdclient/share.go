@@ -18,17 +18,20 @@ import (
 //go:linkname newClient k8s.io/apiserver/pkg/storage/storagebackend/factory.newETCD3Client
 var newClient func(storagebackend.TransportConfig) (*kubernetes.Client, error)
 
-var shareOnce sync.Once
+// upstreamClient remembers upstream's constructor before it is replaced.
+var upstreamClient = sync.OnceValue(func() func(storagebackend.TransportConfig) (*kubernetes.Client, error) { return newClient })
 
 // ShareConnections makes the clients of an etcd on a Unix socket, as the embedded one is, use
 // one connection. Upstream opens one for each resource, with a dozen goroutines and four
-// buffers each. It must be called before an API server starts.
-func ShareConnections() {
-	shareOnce.Do(func() { newClient = (&pool{dial: newClient, open: map[string]*connection{}}).client })
+// buffers each. It must be called before an API server starts. A new client shares only
+// while wanted returns true.
+func ShareConnections(wanted func() bool) {
+	newClient = (&pool{wanted: wanted, dial: upstreamClient(), open: map[string]*connection{}}).client
 }
 
 type pool struct {
-	dial func(storagebackend.TransportConfig) (*kubernetes.Client, error)
+	wanted func() bool
+	dial   func(storagebackend.TransportConfig) (*kubernetes.Client, error)
 
 	mu   sync.Mutex
 	open map[string]*connection
@@ -41,7 +44,7 @@ type connection struct {
 
 // client returns a client with watches and leases of its own. Closing the last one closes the connection.
 func (p *pool) client(c storagebackend.TransportConfig) (*kubernetes.Client, error) {
-	if len(c.ServerList) != 1 || !strings.HasPrefix(c.ServerList[0], "unix://") || c.CertFile != "" || c.TrustedCAFile != "" {
+	if !p.wanted() || len(c.ServerList) != 1 || !strings.HasPrefix(c.ServerList[0], "unix://") || c.CertFile != "" || c.TrustedCAFile != "" {
 		return p.dial(c)
 	}
 	// A connection reports to the tracer that it was made with, and each attempt has its own.
