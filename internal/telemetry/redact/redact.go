@@ -25,6 +25,8 @@ const secretWords = `pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|key`
 
 var (
 	secretName = regexp.MustCompile(`(?i)` + secretWords)
+	// plainWord matches words such as "backup" and "master", which occur all over a log.
+	plainWord = regexp.MustCompile(`^-{0,2}[a-z]{1,12}$`)
 	// userInfo reaches to the last @, because a password that was not escaped can hold anything.
 	userInfo = regexp.MustCompile(`(?s)^(?:[\w+.-]+://)?(.+)@`)
 	urlTail  = regexp.MustCompile(`(https?://[^\s"'\\/?]+)([/?][^\s"'\\]+)`)
@@ -53,6 +55,10 @@ var shapes = []struct {
 	{regexp.MustCompile(`(?i)((?:` + secretWords + `)=|--[\w-]*(?:` + secretWords + `) )[^\s"'\\]+`), "${1}" + Hidden},
 	// A program that failed, such as snapshots.command, may have printed anything.
 	{regexp.MustCompile(`(?s)(exit status \d+|signal: [a-z ]+(?:\(core dumped\))?): .*`), "$1: " + Hidden},
+	// Upstream logs the audit events that it could not store, and the URI of a request that timed
+	// out. A query can hold the command line of `kubectl exec`.
+	{regexp.MustCompile(`(?s)(Impacted events:).*`), "$1 " + Hidden},
+	{regexp.MustCompile(`(?i)(\b(?:uri|url|path)=\\*"?/[^\s"?]*\?)[^\s"\\]+`), "${1}" + Hidden},
 	// The words of arguments and registers in a stack may be parts of a key.
 	{regexp.MustCompile(`\(\{*0x[0-9a-fx?{}., _]*\)`), "(...)"},
 	{regexp.MustCompile(`(?m)^(\w{2,6} +)0x[0-9a-f]+$`), "${1}" + Hidden},
@@ -74,7 +80,11 @@ func (r *Redactor) Config(cfg *config.Config) *config.Config {
 	})
 	clean.Snapshots.Command = slices.Clone(cfg.Snapshots.Command)
 	for i, word := range clean.Snapshots.Command {
-		if isProgram := i == 0 && !strings.ContainsAny(word, " \t="); !isProgram && word != "{}" {
+		switch {
+		case i == 0 && !strings.ContainsAny(word, " \t="), word == "{}":
+		case i > 0 && plainWord.MatchString(word) && !secretName.MatchString(cfg.Snapshots.Command[i-1]):
+			clean.Snapshots.Command[i] = Hidden
+		default:
 			clean.Snapshots.Command[i] = r.hide(word)
 		}
 	}
@@ -131,8 +141,8 @@ func (r *Redactor) Text(text string) string {
 	})
 }
 
-// messageStart matches the time with which each message of a text log begins.
-var messageStart = regexp.MustCompile(`(?m)^\d{4}-\d\d-\d\d `)
+// messageStart matches the time with which each message of a text log begins, and the start of a crash's report.
+var messageStart = regexp.MustCompile(`(?m)^(?:\d{4}-\d\d-\d\d |panic: |fatal error: |SIG[A-Z]+: )`)
 
 // Log hides the credentials in each message of a text log.
 func (r *Redactor) Log(log string) string {

@@ -25,6 +25,8 @@ func TestShapes(t *testing.T) {
 		"host=db password=sesame user=kine":                                     "host=db password=# user=kine",
 		`err="bad {\"client_secret\":\"open sesame\"}"`:                         `err="bad {\"client_secret\":\"#\"}"`,
 		`"--sftp-pass sesame" is not a flag name`:                               `"--sftp-pass #" is not a flag name`,
+		"Impacted events:\nAUDIT: uri=/exec?command=-psesame":                   "Impacted events: #",
+		`Timeout URI="/api/v1/exec?command=-psesame" auditID=1`:                 `Timeout URI="/api/v1/exec?#" auditID=1`,
 		"rclone: exit status 1: first\nsecond":                                  "rclone: exit status 1: #",
 		"aes.f({0xdeadbeef, 0x2}, 0x3?)\nrax    0xdeadbeef":                     "aes.f(...)\nrax    #",
 	} {
@@ -54,18 +56,18 @@ func TestConfigAndWhatQuotesIt(t *testing.T) {
 	cfg.Etcd.Servers = []string{"mysql://kine:sesame two@tcp(db)/kine"}
 	cfg.Etcd.Args = config.Args{{Name: "initial-cluster-token", Value: "sesame-three"}, {Name: "auth-token-ttl", Value: "5m"}}
 	cfg.APIServer.Args = config.Args{{Name: "token-auth-file", Value: "/absent/tokens.csv"}, {Name: "authorization-mode", Value: "Node,RBAC"}}
-	cfg.Snapshots.Command = []string{"curl", "-u", "me:sesame-four", "{}"}
+	cfg.Snapshots.Command = []string{"curl", "-u", "me:sesame-four", "--tag", "master", "--pass", "sesamefive", "{}"}
 	var r Redactor
 	text, err := configfile.Marshal(r.Config(cfg), "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	log := r.Log(fmt.Sprintf("2026-01-01 err=%q\n2026-01-02 curl: exit status 1: a\n    sesame\n2026-01-03 last sesame-three\n", fmt.Sprintf("not %q", cfg.Endpoint)))
+	log := r.Log(fmt.Sprintf("2026-01-01 err=%q\n2026-01-02 curl: exit status 1: a\n    sesame\n2026-01-03 last sesame-three sesamefive master\n2026-01-04 exit status 1: a\npanic: crash\n", fmt.Sprintf("not %q", cfg.Endpoint)))
 	all := string(text) + log
 	if strings.Contains(all, "sesame") || cfg.Snapshots.Command[2] != "me:sesame-four" || cfg.Etcd.Args[0].Value != "sesame-three" {
 		t.Errorf("a secret is left, or the original has changed:\n%s", all)
 	}
-	for _, kept := range []string{"@example.com", "mysql://", "5m", "/absent/tokens.csv", "Node,RBAC", "curl", "\n2026-01-03 last"} {
+	for _, kept := range []string{"@example.com", "mysql://", "5m", "/absent/tokens.csv", "Node,RBAC", "curl", "\n2026-01-03 last", " master\n", "panic: crash"} {
 		if !strings.Contains(all, kept) {
 			t.Errorf("%q is missing from:\n%s", kept, all)
 		}
