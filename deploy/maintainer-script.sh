@@ -26,13 +26,14 @@ fail() {
 	exit 1
 }
 
-# A working master must not be replaced by one that refuses its arguments.
+# A working process must not be replaced by one that refuses its arguments or its data.
 check_configuration() {
-	pid=$(main_pid master.service)
-	if [ "$pid" != 0 ] && services | grep -qx master.service; then
+	for service in $(services); do
+		pid=$(main_pid "$service")
+		[ "$pid" != 0 ] || continue
 		tail -z -n +3 "/proc/$pid/cmdline" | xargs -0 /usr/bin/master config validate >/dev/null ||
-			fail "The new version does not accept the configuration, so nothing was restarted."
-	fi
+			fail "The new version would not start as $service, so nothing was restarted."
+	done
 }
 
 # systemd keeps the API server's socket open across a restart, and would close it at a stop.

@@ -139,7 +139,8 @@ func (a *app) configValidateCommand() *cobra.Command {
 		Use:   "validate [COMPONENT...]",
 		Short: "Find the mistakes that would refuse a start or put a component in Backoff",
 		Long: `Check the arguments that "master start" would be given, with upstream's own flag
-parsing and validation. It needs no cluster and leaves the data directory alone.` + whichConfig,
+parsing and validation. It needs no cluster and leaves the data directory alone.
+Unless --config is given without --data-dir, it also checks that the data directory would start.` + whichConfig,
 		Example: "  master config validate\n  master config validate --config master.yaml",
 	}
 	flags := addConfigFlags(command.Flags())
@@ -149,8 +150,9 @@ parsing and validation. It needs no cluster and leaves the data directory alone.
 			return usageError{mistakes}
 		}
 		spec, err := a.validateHere(command, cfg)
-		if err == nil && !flags.set.Changed("config") {
-			err = a.checkIdentity(cfg)
+		// A file that is named by itself may be meant for another cluster.
+		if err == nil && (!flags.set.Changed("config") || a.dataDirFlag != "") {
+			err = a.checkDirectory(cfg)
 		}
 		if mistakes != nil {
 			return usageError{errors.Join(mistakes, err)}
@@ -180,12 +182,17 @@ func (a *app) validateHere(command *cobra.Command, cfg *config.Config) (spec *wi
 	return spec, err
 }
 
-// checkIdentity fails if a valid configuration contradicts this data directory's cluster,
-// which would refuse a start too. A directory that cannot be read contradicts nothing.
-func (a *app) checkIdentity(cfg *config.Config) error {
+// checkDirectory fails if a valid configuration, or this version, contradicts this data directory's
+// cluster, which would refuse a start too. A directory that cannot be read contradicts nothing.
+func (a *app) checkDirectory(cfg *config.Config) error {
 	if spec, err := wiring.Resolve(cfg, a.dir, a.extensions); err == nil {
 		if err := claim.CheckIdentity(spec); errors.Is(err, wiring.ErrInvalidConfig) {
 			return err
+		}
+		if metadata, err := a.dir.ReadMetadata(); err == nil {
+			if _, err := claim.CheckVersion(spec, metadata); err != nil {
+				return wiring.Invalid(err)
+			}
 		}
 	}
 	return nil

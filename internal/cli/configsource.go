@@ -111,8 +111,10 @@ func samePath(a, b string) bool {
 
 // source returns the source of this data directory's master.
 func (a *app) source() (configSource, error) {
-	return findSource(a.dir, a.dataDirFlag != "" || os.Getenv("MASTER_DATA_DIR") != "", packaged)
+	return findSource(a.dir, a.isDirNamed(), packaged)
 }
+
+func (a *app) isDirNamed() bool { return a.dataDirFlag != "" || os.Getenv("MASTER_DATA_DIR") != "" }
 
 // load reads the configuration as its master would. It returns mistakes as configFlags.load does.
 func (s configSource) load() (*config.Config, error) {

@@ -67,6 +67,9 @@ func counted(count int, noun string) string {
 
 // subject describes this data directory's master, as far as its configuration allows.
 func (a *app) subject(command *cobra.Command) diagnose.Subject {
+	if !a.isDirNamed() && !mayExist(string(a.dir)) && mayExist(packaged.file) {
+		a.dir = packaged.dir // A user with no cluster of their own means the package's.
+	}
 	subject := diagnose.Subject{Dir: a.dir, Effective: config.Default()}
 	source, err := a.source()
 	if err != nil {
@@ -83,7 +86,7 @@ func (a *app) subject(command *cobra.Command) diagnose.Subject {
 	if subject.Config != nil {
 		_, err := a.validateHere(command, subject.Config)
 		if err == nil {
-			err = a.checkIdentity(subject.Config)
+			err = a.checkDirectory(subject.Config)
 		}
 		if _, isMistake := errors.AsType[usageError](err); isMistake || errors.Is(err, wiring.ErrInvalidConfig) {
 			subject.Mistakes = errors.Join(subject.Mistakes, err)

@@ -156,6 +156,7 @@ func TestUpgrade(t *testing.T) {
 		lastRun(minors)
 		before := storageFingerprint(t, m.Dir)
 		expectExit(t, harness.Finish(t, m.StartCommand("etcd")), 1, want)
+		expectExit(t, m.Try("config", "validate"), 2, want)
 		if !maps.Equal(before, storageFingerprint(t, m.Dir)) {
 			t.Errorf("the refusal of a %s has changed the directory", want)
 		}

@@ -143,7 +143,7 @@ func (h packageHost) split(t *testing.T) {
 	h.awaitHealthy(t, "/var/lib/master")
 	h.awaitHealthy(t, "/etc/master/scheduler/data")
 	// A user who lacks the rights is told so, and not that master hangs.
-	harness.Contains(t, h.fails(t, 1, "setpriv --reuid ada master diagnose --data-dir /var/lib/master"), "this user may not ask the master")
+	harness.Contains(t, h.fails(t, 1, "setpriv --reuid ada env HOME=/home/ada master diagnose"), "this user may not ask the master")
 
 	// No user of its own could reach this unit's directory, so it runs as root. It is left stopped.
 	harness.Contains(t, h.sh(t, `master split simulated-nodes --output /home/ada/nodes
@@ -263,6 +263,10 @@ func TestPackageConventions(t *testing.T) {
 	h.Write(t, hosts.MasterConfig, edited+"noSuchSetting: 1\n")
 	h.requireRestarts(t, "", func() {
 		harness.Contains(t, h.fails(t, 100, h.manual.blocks(t, "Upgrade", "sh")[0]), "noSuchSetting", "nothing was restarted", "dpkg --configure master")
+	})
+	h.Write(t, hosts.MasterConfig, edited+"serviceCIDRs: [10.77.0.0/16]\n")
+	h.requireRestarts(t, "", func() {
+		harness.Contains(t, h.fails(t, 1, "dpkg --configure master"), "serviceCIDRs", "nothing was restarted")
 	})
 	h.Write(t, hosts.MasterConfig, edited)
 	// etcd's unit is restarted first, although its name comes later.

@@ -7,7 +7,19 @@ import (
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/storage/snapshot"
 	"github.com/master/master/internal/upstream/version"
+	"github.com/master/master/internal/wiring"
 )
+
+// CheckVersion reports whether a start would upgrade the data, and fails if this version cannot run it.
+func CheckVersion(spec *wiring.Spec, metadata datadir.Metadata) (upgrade bool, err error) {
+	if !spec.HoldsData() || !metadata.HasClusterKeys && !metadata.HasDatastore {
+		return false, nil
+	}
+	if upgrade, err = datadir.CheckUpgrade(metadata.KubernetesVersion, version.Kubernetes()); err != nil {
+		return false, fmt.Errorf("%s: %w", spec.Dir, err)
+	}
+	return upgrade, nil
+}
 
 // prepareUpgrade refuses data that this version cannot run, and takes a snapshot of data
 // that it will upgrade. It runs before the new etcd opens the data, so that the old
@@ -15,15 +27,12 @@ import (
 func (o Options) prepareUpgrade(ctx context.Context) error {
 	spec := o.Spec
 	metadata, err := spec.Dir.ReadMetadata()
-	if err != nil || !spec.HoldsData() || !metadata.HasClusterKeys && !metadata.HasDatastore {
+	if err != nil {
 		return err
 	}
-	upgrade, err := datadir.CheckUpgrade(metadata.KubernetesVersion, version.Kubernetes())
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s: %w", spec.Dir, err)
+	switch upgrade, err := CheckVersion(spec, metadata); {
 	case !upgrade:
-		return nil
+		return err
 	case !metadata.HasDatastore || !spec.OwnsEtcd():
 		o.Log.Warn("Upgrading with no snapshot, since the datastore is not here; a rollback needs etcd's own backup")
 		return nil
