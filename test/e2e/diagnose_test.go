@@ -161,7 +161,7 @@ func TestDiagnose(t *testing.T) {
 			return harness.Unless(err != nil && strings.Contains(err.Error(), "garbled.example.com"), "%v", err)
 		})
 		_, err := m.Client().CoordinationV1().Leases(corev1.NamespaceNodeLease).Create(t.Context(), &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Hour)}},
+			ObjectMeta: metav1.ObjectMeta{Name: "late"}, Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Hour - 30*time.Second)}},
 		}, metav1.CreateOptions{})
 		harness.Must(t, err)
 		m.CLI("kubeconfig", "visitor", "--valid-for", "1h")
