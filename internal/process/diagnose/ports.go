@@ -73,8 +73,9 @@ func listeningSockets(address netip.AddrPort) map[string]bool {
 	if err != nil {
 		return nil
 	}
-	v4, _ := proc.NetTCP() // a host may lack either family
-	v6, _ := proc.NetTCP6()
+	// A host may lack either family.
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // netlink is faster, but this runs once
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // the same
 	sockets := map[string]bool{}
 	for _, socket := range slices.Concat(v4, v6) {
 		overlaps := address.Addr().IsUnspecified() || socket.LocalAddr.IsUnspecified() || socket.LocalAddr.Equal(address.Addr().AsSlice())
