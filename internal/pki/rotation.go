@@ -189,11 +189,25 @@ func (s Store) NewRotation(authority Authority, supplied *Credential) (Rotation,
 	return r, err
 }
 
-// checkSupplied returns an operator's CA without whatever else its files hold.
-func (s Store) checkSupplied(authority Authority, supplied Credential, old *x509.Certificate) (Credential, error) {
+func parseSupplied(supplied Credential) (*signer, error) {
 	ca, err := parseSigner(supplied)
 	if err != nil {
-		return Credential{}, fmt.Errorf("the new CA needs a PEM certificate, and its key without a passphrase: %w", err)
+		return nil, fmt.Errorf("the new CA needs a PEM certificate, and its key without a passphrase: %w", err)
+	}
+	return ca, nil
+}
+
+// LeadsTo reports whether an operator's CA is the rotation's new one.
+func (r Rotation) LeadsTo(supplied Credential) (bool, error) {
+	ca, err := parseSupplied(supplied)
+	return err == nil && ca.cert.Equal(r.New.Certificate()), err
+}
+
+// checkSupplied returns an operator's CA without whatever else its files hold.
+func (s Store) checkSupplied(authority Authority, supplied Credential, old *x509.Certificate) (Credential, error) {
+	ca, err := parseSupplied(supplied)
+	if err != nil {
+		return Credential{}, err
 	}
 	switch cert := ca.cert; {
 	case cert.KeyUsage != 0 && cert.KeyUsage&x509.KeyUsageCertSign == 0:

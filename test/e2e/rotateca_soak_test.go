@@ -125,3 +125,23 @@ func TestSoakRotateCAOfAnAdoptedCluster(t *testing.T) {
 	}
 	m.CLI("kubectl", "get", "secret", "old")
 }
+
+// Both masters are on one host here, so neither waits for the other.
+func TestSoakRotateCAOnAnExternalEtcd(t *testing.T) {
+	t.Parallel()
+	url := "http://" + harness.Loopback(harness.Port(t))
+	harness.Run(t, "etcd", "--etcd-arg", "listen-client-urls="+url, "--etcd-arg", "advertise-client-urls="+url)
+	first, second := harness.Run(t, "--etcd-servers", url), harness.New(t)
+	roots, err := caStore(first).ReadRoots()
+	harness.Must(t, err)
+	harness.Must(t, caStore(second).WriteRoots(roots))
+	second.StartReady("--etcd-servers", url)
+	leaked := first.Kubeconfig("leaked", "system:masters")
+
+	first.CLI(rotateCA("begin", pki.ClientCA)...)
+	second.CLI(rotateCA("finish", pki.ClientCA)...)
+	connectAs(t, second, leaked).require(t, http.StatusUnauthorized)
+	first.AwaitLog("phase=Finished")
+	connectAs(t, first, leaked).require(t, http.StatusUnauthorized)
+	requireTrusted(t, first, pki.ClientCA, trustedCAs(t, second, pki.ClientCA)[0])
+}

@@ -205,6 +205,8 @@ func TestRotateCA(t *testing.T) {
 		supplied, err := own.TrustedCAs(pki.ClientCA)
 		harness.Must(t, err)
 		requireTrusted(t, m, pki.ClientCA, supplied[0], old[0])
+		requireCARefusal(t, m, rotateCA("begin", pki.ClientCA, "--cert", m.Write("empty", ""), "--key", own.CAKey(pki.ClientCA)), "needs a PEM certificate")
+		requireCARefusal(t, m, rotateCA("begin", pki.ClientCA, "--cert", caStore(m).CACert(pki.EtcdCA), "--key", caStore(m).CAKey(pki.EtcdCA)), "another CA is in progress")
 		later := m.Kubeconfig("later", "system:masters")
 		connectAs(t, m, later).require(t, http.StatusOK)
 		requireSignedBy(t, m, supplied[0])

@@ -75,7 +75,7 @@ func (c *command) result(done bool) Result {
 		}
 	}
 	if c.Authority == pki.ServingCA && !ended {
-		add("Restart the pods that call the API server, once every node has been updated. Many read their ca.crt only when they start.")
+		add("Restart the pods that call the API server, add-ons and tunnel agents included, once every node has been updated. Many read their ca.crt only when they start.")
 		add("Give %s to all else that verifies the API server or the status port, such as kubeconfigs and Prometheus.", bundle)
 	}
 	if c.Authority == pki.KubeletServingCA && !ended {

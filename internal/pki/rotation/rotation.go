@@ -151,8 +151,12 @@ func (c *command) begin(ctx context.Context) (Result, error) {
 		if next, err = c.Store.NewRotation(c.Authority, c.Supplied); err != nil {
 			return Result{}, err
 		}
-	case c.Supplied != nil && !c.Supplied.Certificate().Equal(c.current.New.Certificate()):
-		return Result{}, fmt.Errorf("a rotation to another CA is in progress; first run `%s`", commandLine(Abort, c.Authority))
+	case c.Supplied != nil:
+		if same, err := c.current.LeadsTo(*c.Supplied); err != nil {
+			return Result{}, err
+		} else if !same {
+			return Result{}, fmt.Errorf("a rotation to another CA is in progress; first run `%s`", commandLine(Abort, c.Authority))
+		}
 	}
 	if c.current.Phase != pki.Issuing {
 		if err := c.advance(ctx, next); err != nil || c.blocked() {
