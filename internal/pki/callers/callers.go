@@ -15,7 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
-// NodePrefix, followed by the node's name, is the user name of a kubelet.
+// NodePrefix precedes the node's name in the user name of a kubelet.
 const NodePrefix = "system:node:"
 
 // memory is how long a kubelet's certificate is remembered. A kubelet renews its Lease every

@@ -76,7 +76,8 @@ func (u unit) file(extension string) string {
 		if !isCopy {
 			original = filepath.Base(file)
 		}
-		if original == string(u.authority)+extension && !(u.followsByItself() && strings.HasPrefix(file, units.DataDir+"/")) {
+		keptCurrent := u.followsByItself() && strings.HasPrefix(file, units.DataDir+"/")
+		if original == string(u.authority)+extension && !keptCurrent {
 			return file
 		}
 	}
