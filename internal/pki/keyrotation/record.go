@@ -14,12 +14,14 @@ import (
 	"github.com/master/master/internal/migration/units"
 )
 
-// The ConfigMap in kube-system that has an entry for each of several masters, and one for
-// each rotation that is under way. It holds no key.
+// The ConfigMap in kube-system that has an entry for each of several masters, one for each
+// rotation that is under way, and the time when the last one of the tokens' key finished.
+// It holds no key.
 const (
 	recordName   = "master-keys"
 	masterPrefix = "master."
 	newKeyPrefix = "rotating-to."
+	signingEnded = "rotated-at." + string(ServiceAccount)
 )
 
 // Master is what a master tells the others about the copies of the keys that it knows of.

@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/master/master/internal/storage/datastore"
 )
 
 const (
@@ -69,6 +71,14 @@ func (s *session) retireEncryptionKeys(ctx context.Context, file *encryptionFile
 		}
 		return Step{}, fmt.Errorf("not finished: the old key is kept, because these entries in the datastore were not rewritten:%s\n%s\n"+
 			"Everything stays readable. Remove the cause or delete those objects, and run this command again", listed(left), cause)
+	}
+	// A snapshot of a killed master has the database file without etcd's log, and the key file as it is.
+	if len(s.Etcd.Servers) == 0 {
+		request, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		if err := datastore.Commit(request, s.Dir); err != nil {
+			return Step{}, fmt.Errorf("not finished: the old key is kept, because etcd has not written its database: %w; run this command again when it answers", err)
+		}
 	}
 	file.dropOldKeys()
 	return Step{Done: fmt.Sprintf("Rewrote the encrypted objects with the new key, %d in all, and removed the old key from the file.", count)}, s.write(file)

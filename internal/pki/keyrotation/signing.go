@@ -33,10 +33,13 @@ func (s *session) finishSigning(ctx context.Context, file *signingFile) (Step, e
 		return Step{}, err
 	}
 	old, err := s.api.secretsNotSignedBy(ctx, sets.New(file.keys[0].id))
+	if err != nil {
+		return Step{}, err
+	}
 	if len(old) > 0 {
 		step.Notes = append(step.Notes, "These Secrets hold tokens of an old key, which never expire:"+listed(old)+"\n"+reissueAdvice)
 	}
-	return step, err
+	return step, setEntry(ctx, s.api.client, signingEnded, time.Now().UTC().Format(time.RFC3339))
 }
 
 // checkOtherControllers fails if controllers in another process still sign with an old key.
@@ -138,11 +141,26 @@ func (s *session) dropFromFile(ctx context.Context, file *signingFile, kept sets
 	if len(secrets) > 0 {
 		notes = append(notes, "These Secrets hold tokens of an old key:"+listed(secrets)+"\n"+reissueAdvice)
 	}
-	if safe := file.lastRetired().Add(podTokenAge); time.Now().Before(safe) {
+	signed, err := s.lastSignedWithOldKey(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	if safe := signed.Add(podTokenAge); time.Now().Before(safe) {
 		notes = append(notes, fmt.Sprintf("Until %s, pods may hold tokens of an old key. A pod gets a new token when it is deleted and created again.", safe.UTC().Format(time.RFC3339)))
 	}
 	if len(notes) > 0 && !force {
 		return nil, fmt.Errorf("nothing has changed, because tokens that may be in use would stop working.\n%s\nIf an old key has leaked, accept that with --force", strings.Join(notes, "\n"))
 	}
 	return notes, s.write(signing)
+}
+
+// lastSignedWithOldKey returns the last time at which an old key may have signed a token. An API
+// server signs with it until it has the promoted file, which only the rotation's end proves.
+func (s *session) lastSignedWithOldKey(ctx context.Context, file *signingFile) (time.Time, error) {
+	record, err := readRecord(ctx, s.api.client)
+	last := file.lastRetired()
+	if ended, invalid := time.Parse(time.RFC3339, record[signingEnded]); invalid == nil && ended.After(last) {
+		last = ended
+	}
+	return last, err
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/master/master/internal/pki"
 )
 
-// retiredHeader is the PEM header that says when a key stopped signing.
+// retiredHeader is the PEM header that says when another key was promoted in a key's place.
 const retiredHeader = "Retired"
 
 // signingFile is pki/service-account.key. Upstream signs with the file's first private key,
@@ -133,7 +133,7 @@ func (f *signingFile) promote(id string) {
 	}
 }
 
-// lastRetired returns when a key last stopped signing, or zero if that is not recorded.
+// lastRetired returns when a key was last retired, or zero if that is not recorded.
 func (f *signingFile) lastRetired() (last time.Time) {
 	for _, key := range f.keys {
 		if retired, err := time.Parse(time.RFC3339, key.block.Headers[retiredHeader]); err == nil && retired.After(last) {

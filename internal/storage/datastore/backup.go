@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	etcddir "go.etcd.io/etcd/server/v3/storage/datadir"
@@ -56,6 +57,19 @@ func Copy(ctx context.Context, dir datadir.Dir, out io.Writer) error {
 		return err
 	}
 	return streamDatabase(ctx, dir, out)
+}
+
+// Commit has a directory's running etcd write all that it has applied to its database file.
+// Until then, the latest writes are only in its memory and its log, which Copy does not read.
+func Commit(ctx context.Context, dir datadir.Dir) error {
+	client, err := Dial(dir)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	// Hash begins with a commit. HashKV, which the client offers, does not.
+	_, err = etcdserverpb.NewMaintenanceClient(client.ActiveConnection()).Hash(ctx, &etcdserverpb.HashRequest{})
+	return err
 }
 
 func streamDatabase(ctx context.Context, dir datadir.Dir, out io.Writer) error {
