@@ -111,3 +111,12 @@ func TestEncryptedSnapshots(t *testing.T) {
 	other.StartReady("api")
 	requireSecret(t, other.Client(), "kept")
 }
+
+func TestAnEtcdUnitInheritsTheRecipients(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	recipient, _ := newAgeKey(t, m, "identity.txt")
+	m.StartReady("api", "--peer-port", strconv.Itoa(harness.Port(t)), "--config", m.Write("master.yaml", "snapshots: {recipients: ["+recipient+"]}"))
+	m.CLI("split", "etcd", "--output", m.Path("unit"), "--port", strconv.Itoa(harness.Ports(t, 2)), "--status-port", strconv.Itoa(harness.Port(t)))
+	harness.Contains(t, textOf(t, m.Path("unit/master.yaml")), recipient)
+}

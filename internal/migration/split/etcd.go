@@ -107,6 +107,8 @@ func (u *unit) writeOurEtcd(serving config.Args, members string) error {
 	cfg.Etcd.PeerPort, cfg.Etcd.ClientPort, cfg.Etcd.Args = u.Port+1, 0, cfg.Etcd.Args.Override(serving)
 	// The master goes on taking the snapshots, because only it has the keys that they need.
 	cfg.Snapshots.Interval = 0
+	// The unit still takes its own before an upgrade and for a rescue.
+	cfg.Snapshots.Recipients = u.spec.Config.Snapshots.Recipients
 	useStatusCredentials(cfg)
 	metadata, err := json.Marshal(datadir.Metadata{
 		Format: datadir.Format, EtcdMember: u.record.Name, Membership: datadir.Membership{Clustered: true, Unit: true, InitialCluster: members},

@@ -98,13 +98,14 @@ func saveOnce(ctx context.Context, dir datadir.Dir, path string, options Options
 		return Saved{}, err
 	}
 	defer discard(database)
+	databasePath := unlink(database)
 	if err := copyTo(database); err != nil {
 		return Saved{}, err
 	}
 	if err := checkSameKeys(dir, small); err != nil {
 		return Saved{}, err
 	}
-	if manifest.Revision, err = datastore.Check(database.Name()); err != nil {
+	if manifest.Revision, err = datastore.Check(databasePath); err != nil {
 		return Saved{}, fmt.Errorf("the datastore fails its check: %w", err)
 	}
 	key, err := publish(ctx, path, recipients, manifest, database, small)
@@ -204,6 +205,16 @@ func publish(ctx context.Context, path string, recipients agefile.Recipients, ma
 		return nil, err
 	}
 	return key, atomicfile.SyncDir(filepath.Dir(path))
+}
+
+// unlink removes an open file's name, so that not even a kill leaves its content behind. It
+// returns a path by which this process can still open it. Without /proc, the name has to stay.
+func unlink(file *os.File) string {
+	path := fmt.Sprintf("/proc/self/fd/%d", file.Fd())
+	if _, err := os.Stat(path); err != nil || os.Remove(file.Name()) != nil {
+		return file.Name()
+	}
+	return path
 }
 
 func discard(file *os.File) {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -156,9 +157,14 @@ func (s *Scheduler) copyNewSnapshots(ctx context.Context) error {
 }
 
 func (s *Scheduler) copy(ctx context.Context, file string) error {
-	command := s.Config().Snapshots.Command
-	if _, err := os.Stat(file); len(command) == 0 || errors.Is(err, os.ErrNotExist) {
+	cfg := s.Config().Snapshots
+	if _, err := os.Stat(file); len(cfg.Command) == 0 || errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	return RunCommand(ctx, command, file)
+	// The file may have waited since before a reload, and the command may now lead to a less trusted place.
+	if len(cfg.Recipients) > 0 && !strings.HasSuffix(file, EncryptedExtension) {
+		s.Log.Warn("Not running snapshots.command for a snapshot that is not encrypted, because snapshots.recipients is now set", "file", file)
+		return nil
+	}
+	return RunCommand(ctx, cfg.Command, file)
 }
