@@ -13,6 +13,8 @@ var routine = []string{
 	"The manifest file is empty, ignoring",
 	"Found stale data, removed previous endpoints",
 	"Flexvolume plugin directory at",
+	// The API server, which builds and at once stops the stores of versions that it does not serve.
+	"failed to sync with latest state: context canceled",
 	// The API server's own controllers, in the first moment of a new cluster.
 	`namespaces "kube-system" not found`,
 	// The API server, when it reconciles its own endpoints, and when an exec client disconnects.

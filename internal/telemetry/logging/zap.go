@@ -52,12 +52,15 @@ func (c *zapCore) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		return nil
 	case entry.Level == zapcore.ErrorLevel:
 		line.level = slog.LevelError
-	case entry.Level == zapcore.WarnLevel && !wasBriefPause(encoder.Fields["took"]):
+	case entry.Level == zapcore.WarnLevel && !wasBriefPause(encoder.Fields["took"]) && encoder.Fields["error"] != cancelledCall:
 		line.level = slog.LevelWarn
 	}
 	c.log.upstream(line)
 	return nil
 }
+
+// cancelledCall is the error of a call that its own caller has given up, about which etcd's client warns.
+const cancelledCall = "rpc error: code = Canceled desc = context canceled"
 
 // wasBriefPause reports whether etcd's slow-request warning is about a request of less
 // than a second. etcd warns at 100 ms, which in a busy process says little about the
