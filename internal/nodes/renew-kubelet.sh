@@ -7,6 +7,8 @@ set -eu
 node_trust=@NODE_TRUST@
 serving_ca=@SERVING_CA@
 client_ca=@CLIENT_CA@
+# A kubelet serves nothing while it waits for a serving certificate, which may need an approval.
+renew_server=@RENEW_SERVER@
 pki=/var/lib/kubelet/pki
 
 fail() {
@@ -49,7 +51,7 @@ if [ -e $pki/kubelet-client-current.pem ]; then
 	mv -f $pki/kubelet-client-current.pem $pki/kubelet-client-previous.pem
 fi
 wanted=client
-if [ -e $pki/kubelet-server-current.pem ]; then
+if [ $renew_server = true ] && [ -e $pki/kubelet-server-current.pem ]; then
 	wanted="client server"
 	rm $pki/kubelet-server-current.pem
 fi

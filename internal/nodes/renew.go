@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/master/master/internal/files/atomicfile"
@@ -32,10 +33,15 @@ func WriteRenewScript(store pki.Store) error {
 	if err != nil {
 		return err
 	}
+	kubeletServing, err := store.Rotation(pki.KubeletServingCA)
+	if err != nil {
+		return err
+	}
 	// A user's CA file may hold any text beside its certificates, and base64 keeps that from the shell.
 	encode := base64.StdEncoding.EncodeToString
 	return atomicfile.Write(RenewScript(store), []byte(strings.NewReplacer(
 		"@NODE_TRUST@", encode(nodeTrust), "@SERVING_CA@", encode(serving), "@CLIENT_CA@", encode(clients),
+		"@RENEW_SERVER@", strconv.FormatBool(kubeletServing.InProgress()),
 		"@KUBECONFIG@", kubeconfig, "@BOOTSTRAP_FILE@", path.Join(InstallDir, bootstrapFile),
 		"@SERVING_CA_FILE@", path.Join(InstallDir, servingCAFile), "@CLIENT_CA_FILE@", path.Join(InstallDir, clientCAFile),
 	).Replace(renewScript)))

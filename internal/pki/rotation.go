@@ -54,6 +54,8 @@ type Rotation struct {
 	SealingKey []byte `json:"sealingKey"`
 	// FirstPublicKey is that of the authority's very first CA.
 	FirstPublicKey []byte `json:"firstPublicKey"`
+	// NewHasIssued is set once the rotation has reached Issuing.
+	NewHasIssued bool `json:"newHasIssued,omitempty"`
 	// Settled is set once the rotation has ended and the authority's files have been written.
 	// From then on they count again, so that an operator can renew the certificate.
 	Settled bool `json:"settled,omitempty"`
@@ -79,6 +81,8 @@ func (r Rotation) Signing() (signing, other Credential) {
 func (r Rotation) Next(phase Phase) Rotation {
 	r.Generation, r.Phase, r.Settled = r.Generation+1, phase, false
 	switch phase {
+	case Issuing:
+		r.NewHasIssued = true
 	case Finished:
 		r.Old.Key = nil
 	case Aborted:

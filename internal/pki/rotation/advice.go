@@ -57,6 +57,10 @@ func (c *command) result(done bool) Result {
 			}
 		}
 	}
+	if ended && authenticationEntries[c.Authority] != "" && len(result.Steps) > 0 {
+		add("If one of those units is a stock API server, run `%s` again after the copies. Until it restarts, it tells aggregated API servers to trust the dropped CA.",
+			commandLine(c.Verb, c.Authority))
+	}
 	script := "ssh root@NODE sh < " + shell.Join(nodes.RenewScript(c.Store))
 	switch {
 	case !concernsKubelets(c.Authority) || ended && c.Authority == pki.KubeletServingCA:
@@ -65,18 +69,32 @@ func (c *command) result(done bool) Result {
 	default:
 		add("Run this for each node. It restarts the kubelet, and no container:\n%s", script)
 	}
+	if c.Authority == pki.KubeletServingCA && !ended && c.Process.ManualKubeletApproval() {
+		add("While the script waits, find the node's request with `master kubectl get csr`, and run `master kubectl certificate approve NAME`. " +
+			"controllers.manualKubeletApproval is set, and the kubelet serves no logs or exec until then.")
+	}
 	if count := len(c.current.Dropped()); c.current.Phase == pki.Issuing && count > 1 {
 		add("`finish` drops all %d certificates that %s held before. Append any that you still need again afterwards.", count, bundle)
 	}
 	if c.current.Phase == pki.Finished {
-		for _, other := range c.stillSignedByOld() {
+		shared := c.stillSignedByOld()
+		for _, other := range shared {
 			add("The old CA is also the %s CA, as in a cluster that came from kubeadm, and nodes still trust it as that. Replace it too, with `%s`.",
 				other.Name(), commandLine(Begin, other))
 		}
+		// This does not depend on a handshake, because a node that is down would go unnoticed.
+		if c.Authority == pki.ClientCA && !slices.Contains(shared, pki.ServingCA) {
+			add("Nodes that joined with kubeadm still accept the old CA's certificates on the kubelet's port, because the serving CA has vouched for that CA. "+
+				"If you have such nodes and a certificate has leaked, replace the serving CA too, with `%s`.", commandLine(Begin, pki.ServingCA))
+		}
 	}
 	if c.Authority == pki.ServingCA && !ended {
-		add("Restart the pods that call the API server, add-ons and tunnel agents included, once every node has been updated. Many read their ca.crt only when they start.")
+		add("Restart the pods that call the API server, add-ons included, once every node has been updated. Many read their ca.crt only when they start.")
 		add("Give %s to all else that verifies the API server or the status port, such as kubeconfigs and Prometheus.", bundle)
+	}
+	if c.Authority == pki.ServingCA && c.current.Phase != pki.Aborted {
+		add("If you use the tunnel, restart its agents once after every node has been updated. They read ca.crt only when they start, and `finish` does not check them:\n" +
+			"master kubectl -n kube-system rollout restart daemonset/konnectivity-agent")
 	}
 	if c.Authority == pki.KubeletServingCA && !ended {
 		add("Give %s to all else that verifies kubelets. The built-in metrics-server gets it by itself.", bundle)

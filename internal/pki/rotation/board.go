@@ -167,11 +167,16 @@ func (r *Rotator) newerRecord(b board, authority pki.Authority, current pki.Rota
 		return nil, err
 	}
 	for _, key := range [][]byte{current.SealingKey, fresh} {
-		if record, err := open(authority, entry.Sealed, key); err == nil && record.Generation == entry.Generation {
-			// Two records share a generation only if one was forced while the API server was down.
-			if record.Generation == current.Generation && record.Phase == current.Phase {
-				return nil, nil
-			}
+		record, err := open(authority, entry.Sealed, key)
+		if err != nil || record.Generation != entry.Generation {
+			continue
+		}
+		// Two records share a generation only if one was forced while the API server was down.
+		if record.Generation == current.Generation && record.Phase == current.Phase {
+			return nil, nil
+		}
+		// A dropped CA's key may have leaked, so what derives from it changes nothing.
+		if current.Phase != pki.Finished || slices.Equal(key, fresh) {
 			return &record, nil
 		}
 	}

@@ -93,6 +93,18 @@ func (r *Rotator) round(ctx context.Context) error {
 
 func (r *Rotator) follow(ctx context.Context, b board, authority pki.Authority) error {
 	current := r.enforced[authority]
+	entry, found := b.announcement(authority)
+	if !found {
+		return r.publish(ctx, authority, current)
+	}
+	peers, err := r.Process.Peers(ctx)
+	if err != nil {
+		return errors.Join(err, r.publish(ctx, authority, current))
+	}
+	// A single master follows nobody, which is what makes it safe to replace a CA whose key has leaked.
+	if !peers.exist() {
+		return errors.Join(r.withdraw(ctx, authority, entry.Generation), r.publish(ctx, authority, current))
+	}
 	newer, err := r.newerRecord(b, authority, current)
 	if err != nil {
 		return err
@@ -108,18 +120,8 @@ func (r *Rotator) follow(ctx context.Context, b board, authority pki.Authority) 
 		current = *newer
 	}
 	unpublished := r.publish(ctx, authority, current)
-	entry, found := b.announcement(authority)
-	if !found {
-		return unpublished
-	}
-	peers, err := r.Process.Peers(ctx)
-	if err != nil {
-		return err
-	}
 	reports := b.reports(authority, current.Generation)
 	switch {
-	case !peers.exist():
-		err = r.withdraw(ctx, authority, entry.Generation)
 	case entry.Generation < current.Generation:
 		// A command was forced while the API server was down.
 		err = r.announce(ctx, authority, current, peers.Names, false)

@@ -126,7 +126,7 @@ func (k kubelet) trusts(ca *x509.Certificate) bool {
 }
 
 // dependence says why the kubelet needs the CA that does not sign in a record's phase, or nothing
-// if it does not. A kubelet of which nothing is known is taken to be as it was before the rotation.
+// if it does not. Once the new CA has issued, a kubelet that is down may have a certificate from either.
 func (k kubelet) dependence(authority pki.Authority, record pki.Rotation, serving []*x509.Certificate) string {
 	oldCA, newCA, finishing := record.Old.Certificate(), record.New.Certificate(), record.Phase == pki.Issuing
 	signed := func(cert, ca *x509.Certificate) bool { return cert != nil && cert.CheckSignatureFrom(ca) == nil }
@@ -142,6 +142,8 @@ func (k kubelet) dependence(authority pki.Authority, record pki.Rotation, servin
 			return "does not trust the new CA"
 		case !finishing && hasNew:
 			return "has a certificate from the new CA"
+		case !finishing && record.NewHasIssued && k.issued == nil && k.unreachable != nil:
+			return "cannot be checked: " + k.unreachable.Error()
 		}
 	case pki.KubeletServingCA:
 		cert := k.served
@@ -149,7 +151,7 @@ func (k kubelet) dependence(authority pki.Authority, record pki.Rotation, servin
 			cert = k.issued
 		}
 		switch {
-		case finishing && cert == nil:
+		case (finishing || record.NewHasIssued) && cert == nil:
 			return "cannot be checked: " + k.unreachable.Error()
 		case finishing && signed(cert, oldCA) || !finishing && signed(cert, newCA):
 			return "serves a certificate from the " + otherName(record) + " CA"

@@ -80,6 +80,8 @@ type Process interface {
 	Overrides(authority pki.Authority) []string
 	// Kubelets names the nodes that call its API server with a certificate from a CA.
 	Kubelets(ca *x509.Certificate) []string
+	// ManualKubeletApproval reports whether the operator approves kubelets' serving certificates.
+	ManualKubeletApproval() bool
 	// DialNode connects to an address of a node, as its API server would.
 	DialNode(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -212,6 +214,8 @@ func (c *command) end(ctx context.Context, last, final pki.Phase) (Result, error
 
 // confirmEnd repeats the last steps of a rotation that has ended.
 func (c *command) confirmEnd(ctx context.Context) (Result, error) {
+	// A stock API server that still had the dropped CA has published it again.
+	delete(c.published, c.Authority)
 	err := c.applyAndAwait(ctx, c.current, c.announced)
 	return c.result(!c.blocked()), err
 }

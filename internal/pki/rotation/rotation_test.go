@@ -82,6 +82,8 @@ func TestWhenAKubeletDepends(t *testing.T) {
 			pki.ServingCA: {{kubelet{trusted: onlyOld}, true, false}, {kubelet{trusted: both}, false, false}, {kubelet{unreachable: down}, true, false}},
 			pki.ClientCA: {
 				{kubelet{trusted: both}, true, false},
+				{kubelet{unreachable: down}, true, true},
+				{kubelet{unreachable: down, issued: fromOld}, true, false},
 				{kubelet{trusted: both, callsWithNew: true}, false, true},
 				{kubelet{trusted: both, callsWithNew: true, issued: fromOld}, true, false},
 				{kubelet{trusted: onlyOld, issued: fromNew}, true, true},
@@ -90,7 +92,7 @@ func TestWhenAKubeletDepends(t *testing.T) {
 			pki.KubeletServingCA: {
 				{kubelet{served: fromOld, issued: fromNew}, true, false},
 				{kubelet{served: fromNew}, false, true},
-				{kubelet{unreachable: down}, true, false},
+				{kubelet{unreachable: down}, true, true},
 				{kubelet{unreachable: down, issued: fromNew}, false, true},
 			},
 		}[authority] {
@@ -98,6 +100,10 @@ func TestWhenAKubeletDepends(t *testing.T) {
 			if (onOld != "") != c.onOld || (onNew != "") != c.onNew {
 				t.Errorf("%s, case %d: finish says %q, and abort %q", authority, i, onOld, onNew)
 			}
+		}
+		early := pki.Rotation{Phase: pki.Trusting, Old: record.Old, New: record.New}.Next(pki.Reverting)
+		if reason := (kubelet{unreachable: down}).dependence(authority, early, serving); reason != "" {
+			t.Errorf("%s: the new CA has never issued, and abort says %q", authority, reason)
 		}
 	}
 }

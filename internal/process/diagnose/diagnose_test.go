@@ -23,6 +23,7 @@ import (
 
 	"github.com/master/master/internal/files/atomicfile"
 	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/supervisor"
@@ -62,6 +63,21 @@ func TestSlowDisk(t *testing.T) {
 	if left, _ := os.ReadDir(dir); len(left) > 0 {
 		t.Errorf("the probe has left %v", left)
 	}
+}
+
+func TestARotationInProgressIsAWarning(t *testing.T) {
+	d := &Diagnosis{}
+	d.Dir = datadir.Dir(t.TempDir())
+	store := pki.Store(d.Dir.PKI())
+	must(t, os.MkdirAll(string(store), 0o700))
+	must(t, store.CreateRoots())
+	record, err := store.NewRotation(pki.ClientCA, nil)
+	must(t, err)
+	must(t, store.SetRotation(pki.ClientCA, record))
+	d.status.Problems = rotation.InProgress(store)
+	expect(t, d.checkProcess(t.Context()), Warning, "in progress")
+	d.status.Problems = []string{"the rotation of a CA: it has failed"}
+	expect(t, d.checkProcess(t.Context()), Problem, "has failed")
 }
 
 func TestSpace(t *testing.T) {

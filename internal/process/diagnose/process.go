@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/pki/rotation"
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/supervisor"
 	"github.com/master/master/internal/telemetry/leaders"
@@ -75,7 +78,12 @@ func (d *Diagnosis) checkProcess(context.Context) []Finding {
 	for _, status := range d.status.Components {
 		found, states = append(found, judgeComponent(status)...), append(states, status.Name+" "+string(status.State))
 	}
+	rotations := rotation.InProgress(pki.Store(d.Dir.PKI()))
 	for _, text := range d.status.Problems {
+		if slices.Contains(rotations, text) {
+			found = append(found, warning("Follow the steps that `master certs rotate-ca` has printed, and run that command.", "%s", text)...)
+			continue
+		}
 		found = append(found, problem("Fix the cause that this names. `master status` has the whole text, and drops it once the cause is gone.", "%s", text)...)
 	}
 	return orHealthy(found, "process %d: %s", d.status.PID, cmp.Or(strings.Join(states, ", "), "every component is split off"))

@@ -263,6 +263,10 @@ func (r rotating) Overrides(authority pki.Authority) (found []string) {
 
 func (r rotating) Kubelets(ca *x509.Certificate) []string { return r.state.Callers.Kubelets(ca) }
 
+func (r rotating) ManualKubeletApproval() bool {
+	return r.state.Spec().Config.Controllers.ManualKubeletApproval
+}
+
 func (r rotating) DialNode(ctx context.Context, network, address string) (net.Conn, error) {
 	return r.state.Egress.Dial(ctx, network, address)
 }
