@@ -35,7 +35,7 @@ type side struct {
 }
 
 var (
-	masterSide = side{"master", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return &ours{t, m, args} }}
+	masterSide = side{"master", newOurs}
 	stockSide  = side{"stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane { return newStock(t, m, args) }}
 	tunedSide  = side{"tuned stock", func(t *testing.T, m *harness.Master, args ...string) controlPlane {
 		return newStock(t, m, args).tuned()
@@ -49,6 +49,11 @@ type ours struct {
 	t    *testing.T
 	m    *harness.Master
 	args []string
+}
+
+func newOurs(t *testing.T, m *harness.Master, args ...string) controlPlane {
+	m.Program = *binary
+	return &ours{t, m, args}
 }
 
 func (o *ours) start()                        { o.m.Start(o.args...) }

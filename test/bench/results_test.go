@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	runs = flag.Int("runs", 3, "how often each side runs each workload")
-	page = flag.String("page", "", "the Markdown file whose table and chart get the figures")
+	runs   = flag.Int("runs", 3, "how often each side runs each workload")
+	binary = flag.String("binary", harness.MasterProgram, "the absolute path of another master to measure")
+	page   = flag.String("page", "", "the Markdown file whose table and chart get the figures")
 )
 
 // results holds the samples of each figure for each side.

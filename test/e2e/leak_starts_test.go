@@ -124,8 +124,11 @@ func checkFailedStarts(t *testing.T, repeats int) {
 			m.Start("etcd", "apiserver", "--config", m.Write("master.yaml", leakSettings+settings))
 			m.AwaitState(stage.component, supervisor.Backoff)
 			if stage.portTaken {
-				taken, err := net.Listen("tcp", harness.Loopback(m.SecurePort))
-				harness.Must(t, err)
+				var taken net.Listener
+				harness.Eventually(t, "master to give up the port", func() (err error) {
+					taken, err = net.Listen("tcp", harness.Loopback(m.SecurePort))
+					return err
+				})
 				defer taken.Close()
 			}
 			checkLeak(t, m, repeats, stage.allowed, func() { failStart(t, m, stage.component, stage.cause) })
@@ -139,12 +142,8 @@ func checkFailedStarts(t *testing.T, repeats int) {
 		// A start that outlasts its grace leaves these goroutines, and frees its memory after 30 s.
 		checkLeak(t, m, repeats, holdings{goroutines: 6}, func() {
 			requestRestart(t, m, "apiserver")
-			harness.Eventually(t, "the port to be open", func() error {
-				connection, err := net.Dial("tcp", harness.Loopback(m.SecurePort))
-				if err != nil {
-					return err
-				}
-				return connection.Close()
+			m.Await("apiserver", "to have found etcd", func(status supervisor.Status) bool {
+				return status.State == supervisor.Starting || status.State == supervisor.Running
 			})
 			requestRestart(t, m, "apiserver")
 			m.AwaitReady()
