@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// settleTime outlasts the work that follows a start, which stock's rate limits draw out.
+	// settleTime outlasts the work that follows a start.
 	settleTime = time.Minute
 	// idleWindow is the period of the collection that Go forces, so it holds one for each process.
 	idleWindow = 2 * time.Minute
