@@ -13,21 +13,18 @@ import (
 )
 
 // reportActivity tells the process what ends its rest: a write that is no heartbeat, or a
-// request for a Lease that it may hold. The filter is innermost, so only authorized requests count.
+// request for a Lease that it may hold. Only authorized requests count.
 func reportActivity(cfg *server.Config, host components.Host) {
-	outer := cfg.BuildHandlerChainFunc
-	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		return outer(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
-			switch info, _ := request.RequestInfoFrom(call.Context()); {
-			case info != nil && info.APIGroup == coordinationv1.GroupName && info.Resource == "leases":
-				// Informers list and watch all Leases, and are no candidates.
-				if info.Name != "" || info.Verb == "deletecollection" {
-					host.Rivals.Note(call, cache.NewObjectName(info.Namespace, info.Name))
-				}
-			case election.IsWrite(call.Method):
-				host.OnWork()
+	addInnerFilter(cfg, func(w http.ResponseWriter, call *http.Request, next http.Handler) {
+		switch info, _ := request.RequestInfoFrom(call.Context()); {
+		case info != nil && info.APIGroup == coordinationv1.GroupName && info.Resource == "leases":
+			// Informers list and watch all Leases, and are no candidates.
+			if info.Name != "" || info.Verb == "deletecollection" {
+				host.Rivals.Note(call, cache.NewObjectName(info.Namespace, info.Name))
 			}
-			api.ServeHTTP(w, call)
-		}), cfg)
-	}
+		case election.IsWrite(call.Method):
+			host.OnWork()
+		}
+		next.ServeHTTP(w, call)
+	})
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/deprecation"
 	"k8s.io/apiserver/pkg/endpoints/handlers"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -63,16 +62,13 @@ func serveComponentStatuses(cfg *app.Config, find func(context.Context) map[stri
 			handlers.ListResource(storage, nil, scope, false, 0)(w, call)
 		}
 	}
-	chain := cfg.Aggregator.GenericConfig.BuildHandlerChainFunc
-	cfg.Aggregator.GenericConfig.BuildHandlerChainFunc = func(api http.Handler, generic *server.Config) http.Handler {
-		return chain(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
-			if info, ok := request.RequestInfoFrom(call.Context()); ok && readsComponentStatuses(info) {
-				serve(w, call, info.Verb)
-			} else {
-				api.ServeHTTP(w, call)
-			}
-		}), generic)
-	}
+	addInnerFilter(&cfg.Aggregator.GenericConfig.Config, func(w http.ResponseWriter, call *http.Request, next http.Handler) {
+		if info, ok := request.RequestInfoFrom(call.Context()); ok && readsComponentStatuses(info) {
+			serve(w, call, info.Verb)
+		} else {
+			next.ServeHTTP(w, call)
+		}
+	})
 }
 
 func readsComponentStatuses(info *request.RequestInfo) bool {

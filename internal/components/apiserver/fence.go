@@ -81,27 +81,24 @@ func (f *termFence) track(ctx context.Context, stamps []election.Stamp) (tracked
 	}
 }
 
-// install puts the fence innermost in the handler chain, so that the check follows any
-// wait in a priority queue and a refusal is audited.
+// install adds the fence as an inner filter, so that the check follows any wait in a priority
+// queue and a refusal is audited.
 func (f *termFence) install(cfg *server.Config) {
-	outer := cfg.BuildHandlerChainFunc
-	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		return outer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			stamps := election.ParseStamps(request.UserAgent())
-			if !election.IsWrite(request.Method) || len(stamps) == 0 {
-				api.ServeHTTP(w, request)
-				return
-			}
-			// Tracking begins before the check, so that no change of holder falls between the two.
-			ctx, done := f.track(request.Context(), stamps)
-			defer done()
-			if err := f.admit(request, stamps); err != nil {
-				responsewriters.ErrorNegotiated(err, cfg.Serializer, schema.GroupVersion{Version: "v1"}, w, request)
-				return
-			}
-			api.ServeHTTP(w, request.WithContext(ctx))
-		}), cfg)
-	}
+	addInnerFilter(cfg, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		stamps := election.ParseStamps(request.UserAgent())
+		if !election.IsWrite(request.Method) || len(stamps) == 0 {
+			next.ServeHTTP(w, request)
+			return
+		}
+		// Tracking begins before the check, so that no change of holder falls between the two.
+		ctx, done := f.track(request.Context(), stamps)
+		defer done()
+		if err := f.admit(request, stamps); err != nil {
+			responsewriters.ErrorNegotiated(err, cfg.Serializer, schema.GroupVersion{Version: "v1"}, w, request)
+			return
+		}
+		next.ServeHTTP(w, request.WithContext(ctx))
+	})
 }
 
 func (f *termFence) admit(request *http.Request, stamps []election.Stamp) error {

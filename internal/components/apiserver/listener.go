@@ -121,17 +121,13 @@ func (l *listener) handOver() {
 // install adds the outermost filter, which sees each connection's first request. During a
 // hand-over it tells clients to reconnect, before upstream begins to answer them with 503.
 func (l *listener) install(cfg *server.Config) {
-	inner := cfg.BuildHandlerChainFunc
-	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		next := inner(api, cfg)
-		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			l.silent.Delete(request.RemoteAddr)
-			if l.stopped.Load() && isExternal(request) {
-				w.Header().Set("Connection", "close")
-			}
-			next.ServeHTTP(w, request)
-		})
-	}
+	addOuterFilter(cfg, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		l.silent.Delete(request.RemoteAddr)
+		if l.stopped.Load() && isExternal(request) {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, request)
+	})
 }
 
 // severOnceDrained shortens the shutdown, in which upstream waits for idle clients to hang up.

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/http"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
@@ -26,10 +24,7 @@ func followCAs(cfg *app.Config, tracker *callers.Tracker) (stop func()) {
 	}
 
 	generic := &cfg.Aggregator.GenericConfig.Config
-	inner := generic.BuildHandlerChainFunc
-	generic.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		return inner(tracker.Wrap(api, cfg.LongRunningFunc), cfg)
-	}
+	addInnerFilter(generic, tracker.Filter(generic.LongRunningFunc))
 
 	// Upstream watches these files too, but does not say when it has read them.
 	published := cfg.KubeAPIs.ControlPlane.ClusterAuthenticationInfo

@@ -30,15 +30,10 @@ func (v *virtualHost) install(cfg *server.Config) {
 	if v == nil {
 		return
 	}
-	inner := cfg.BuildHandlerChainFunc
-	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		next := inner(api, cfg)
-		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if request.TLS != nil && request.TLS.ServerName == v.name {
-				v.handler.ServeHTTP(w, request)
-			} else {
-				next.ServeHTTP(w, request)
-			}
-		})
-	}
+	addOuterFilter(cfg, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		if request.TLS != nil && request.TLS.ServerName == v.name {
+			next = v.handler
+		}
+		next.ServeHTTP(w, request)
+	})
 }

@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"k8s.io/apiserver/pkg/server"
@@ -24,29 +25,27 @@ func holdUntilWarm(cfg *server.Config, rbac rbacinformers.Interface, port compon
 		rbac.Roles().Informer().HasSyncedChecker(), rbac.RoleBindings().Informer().HasSyncedChecker(),
 		rbac.ClusterRoles().Informer().HasSyncedChecker(), rbac.ClusterRoleBindings().Informer().HasSyncedChecker(),
 	}
-	alone, inner := port.Holds(), cfg.BuildHandlerChainFunc
-	cfg.BuildHandlerChainFunc = func(api http.Handler, cfg *server.Config) http.Handler {
-		next, giveUpAt := inner(api, cfg), time.Now().Add(maxWarmUp)
-		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			// Loopback requests are exempt, because the server uses them to become ready.
-			if time.Now().Before(giveUpAt) && isExternal(request) {
-				ctx, cancel := context.WithDeadline(request.Context(), giveUpAt)
-				cache.WaitFor(ctx, "", caches...)
-				if alone {
-					select {
-					case <-ready:
-					case <-ctx.Done():
-					}
-				}
-				cancel()
-				// Upstream would log errors about a request whose caller has given up.
-				if request.Context().Err() != nil {
-					return
+	// The time counts from the first request, because the server serves none while it is built.
+	alone, giveUpAt := port.Holds(), sync.OnceValue(func() time.Time { return time.Now().Add(maxWarmUp) })
+	addOuterFilter(cfg, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+		// Loopback requests are exempt, because the server uses them to become ready.
+		if time.Now().Before(giveUpAt()) && isExternal(request) {
+			ctx, cancel := context.WithDeadline(request.Context(), giveUpAt())
+			cache.WaitFor(ctx, "", caches...)
+			if alone {
+				select {
+				case <-ready:
+				case <-ctx.Done():
 				}
 			}
-			next.ServeHTTP(w, request)
-		})
-	}
+			cancel()
+			// Upstream would log errors about a request whose caller has given up.
+			if request.Context().Err() != nil {
+				return
+			}
+		}
+		next.ServeHTTP(w, request)
+	})
 }
 
 // isExternal reports whether a request comes from another client than the server's own.

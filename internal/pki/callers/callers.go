@@ -43,9 +43,9 @@ type stream struct {
 	cancel context.CancelFunc
 }
 
-// Wrap returns a handler for requests that have been authenticated.
-func (t *Tracker) Wrap(next http.Handler, longRunning request.LongRunningRequestCheck) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
+// Filter returns a filter for requests that have been authenticated.
+func (t *Tracker) Filter(longRunning request.LongRunningRequestCheck) func(http.ResponseWriter, *http.Request, http.Handler) {
+	return func(w http.ResponseWriter, call *http.Request, next http.Handler) {
 		if call.TLS == nil || len(call.TLS.PeerCertificates) == 0 {
 			next.ServeHTTP(w, call)
 			return
@@ -62,7 +62,7 @@ func (t *Tracker) Wrap(next http.Handler, longRunning request.LongRunningRequest
 			call = call.WithContext(ctx)
 		}
 		next.ServeHTTP(w, call)
-	})
+	}
 }
 
 func (t *Tracker) noteKubelet(node string, cert *x509.Certificate) {
