@@ -2,8 +2,10 @@ package spread
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -53,35 +55,40 @@ func (q query) mayMatch(present []label) bool {
 	})
 }
 
-// index holds the labels of each node's pods, by the node's generation. The scheduler gives a
+// index holds a summary of each node's pods, by the node's generation. The scheduler gives a
 // node a new generation, which no other node has, whenever the node or its pods change.
 type index struct {
-	byGeneration map[int64][]label
+	byGeneration map[int64]summary
 }
 
-// search returns the nodes that may have a matching pod.
+// search returns the nodes that may have a matching pod, with stand-ins for their pods.
 func (x *index) search(nodes []fwk.NodeInfo, q query) (found []fwk.NodeInfo) {
 	if len(q) == 0 {
 		return nil
 	}
 	x.dropOutdated(nodes)
 	for _, node := range nodes {
-		present, known := x.byGeneration[node.GetGeneration()]
+		s, known := x.byGeneration[node.GetGeneration()]
 		if !known {
-			present = podLabels(node)
-			x.byGeneration[node.GetGeneration()] = present
+			s = summarize(node.GetPods())
+			x.byGeneration[node.GetGeneration()] = s
 		}
-		if q.mayMatch(present) {
-			found = append(found, node)
+		if q.mayMatch(s.labels) {
+			found = append(found, withPods{node, s.standIns})
 		}
 	}
 	return found
 }
 
-// excludes reports whether a node is known to have no matching pod. It does not change the index.
-func (x *index) excludes(node fwk.NodeInfo, q query) bool {
-	present, known := x.byGeneration[node.GetGeneration()]
-	return known && !q.mayMatch(present)
+// view returns a node that has as many matching pods as the given one. It does not change the index.
+func (x *index) view(node fwk.NodeInfo, q query) fwk.NodeInfo {
+	switch s, known := x.byGeneration[node.GetGeneration()]; {
+	case !known:
+		return node
+	case q.mayMatch(s.labels):
+		return withPods{node, s.standIns}
+	}
+	return withPods{node, nil}
 }
 
 // dropOutdated forgets old generations once they outnumber the nodes.
@@ -89,22 +96,50 @@ func (x *index) dropOutdated(nodes []fwk.NodeInfo) {
 	if x.byGeneration != nil && len(x.byGeneration) <= 2*len(nodes) {
 		return
 	}
-	current := make(map[int64][]label, len(nodes))
+	current := make(map[int64]summary, len(nodes))
 	for _, node := range nodes {
-		if present, known := x.byGeneration[node.GetGeneration()]; known {
-			current[node.GetGeneration()] = present
+		if s, known := x.byGeneration[node.GetGeneration()]; known {
+			current[node.GetGeneration()] = s
 		}
 	}
 	x.byGeneration = current
 }
 
-func podLabels(node fwk.NodeInfo) (present []label) {
-	for _, info := range node.GetPods() {
-		pod := info.GetPod()
-		for key, value := range pod.Labels {
-			present = append(present, newLabel(pod.Namespace, key, value))
-		}
-	}
-	slices.Sort(present)
-	return slices.Clone(slices.Compact(present))
+// summary describes the pods of one node.
+type summary struct {
+	// labels are sorted.
+	labels []label
+	// standIns has, in the place of each pod, the first one that no selector can tell from it.
+	// Testing a pod is quick once it is in the processor's cache.
+	standIns []fwk.PodInfo
 }
+
+func summarize(pods []fwk.PodInfo) summary {
+	s, firsts := summary{standIns: make([]fwk.PodInfo, len(pods))}, map[label]fwk.PodInfo{}
+	for i, info := range pods {
+		pod, sum := info.GetPod(), label(0)
+		for key, value := range pod.Labels {
+			l := newLabel(pod.Namespace, key, value)
+			s.labels, sum = append(s.labels, l), sum+l
+		}
+		if first, found := firsts[sum]; !found || !countAlike(first.GetPod(), pod) {
+			firsts[sum] = info
+		}
+		s.standIns[i] = firsts[sum]
+	}
+	slices.Sort(s.labels)
+	s.labels = slices.Clone(slices.Compact(s.labels))
+	return s
+}
+
+// countAlike compares all that upstream reads of the pods that it counts.
+func countAlike(a, b *corev1.Pod) bool {
+	return a.Namespace == b.Namespace && (a.DeletionTimestamp == nil) == (b.DeletionTimestamp == nil) && maps.Equal(a.Labels, b.Labels)
+}
+
+type withPods struct {
+	fwk.NodeInfo
+	pods []fwk.PodInfo
+}
+
+func (n withPods) GetPods() []fwk.PodInfo { return n.pods }

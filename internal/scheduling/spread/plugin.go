@@ -2,7 +2,8 @@
 //
 // For each pod that it scores, upstream's plugin tests every pod in the cluster against the
 // pod's selectors. A node with no matching pod adds nothing to the counts, so this plugin
-// runs upstream's with the pods of such nodes left out. The scores are the same.
+// runs upstream's with the pods of such nodes left out, and with one pod standing in for all
+// those of a node that have the same labels. The scores are the same.
 package spread
 
 import (
@@ -92,11 +93,11 @@ func (p *plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 	return p.upstreamPlugin.PreScore(ctx, state, pod, feasible)
 }
 
-// Score hides the pods of a node that has no matching pod.
+// Score hides the pods of a node that has no matching pod, and shows stand-ins otherwise.
 func (p *plugin) Score(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	stored, _ := state.Read(Name) // there is none for a pod of a group
-	if wanted, ok := stored.(query); ok && p.index.excludes(node, wanted) {
-		node = withoutPods{node}
+	if wanted, ok := stored.(query); ok {
+		node = p.index.view(node, wanted)
 	}
 	return p.upstreamPlugin.Score(ctx, state, pod, node)
 }
@@ -137,7 +138,3 @@ type narrowedNodes struct {
 }
 
 func (n narrowedNodes) List() ([]fwk.NodeInfo, error) { return *n.shown, nil }
-
-type withoutPods struct{ fwk.NodeInfo }
-
-func (withoutPods) GetPods() []fwk.PodInfo { return nil }
