@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,8 +46,12 @@ type validator struct {
 	errs []error
 }
 
+// password matches the credentials in an address that a problem quotes.
+var password = regexp.MustCompile(`("(?:\w+://)?[^":]*:)(?:[^"\\]|\\.)*@`)
+
 func (v *validator) check(ok bool, field, problem string) {
 	if !ok {
+		problem = password.ReplaceAllString(problem, "${1}xxxxx@")
 		v.errs = append(v.errs, fmt.Errorf("%s: %s: %s", v.cfg.Origin(field), field, problem))
 	}
 }
