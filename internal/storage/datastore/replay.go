@@ -28,7 +28,8 @@ func replayLog(ctx context.Context, dataDir string) (err error) {
 	cfg := embed.NewConfig()
 	cfg.Dir, cfg.ForceNewCluster = dataDir, true
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
-	cfg.TickMs, cfg.ElectionMs, cfg.QuotaBackendBytes = 20, 100, -1
+	// The election timeout stays etcd's own. An election before the log is applied can panic.
+	cfg.QuotaBackendBytes = -1
 	// etcd exits on some kinds of damage, and only its log says why.
 	fatal := zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewProductionEncoderConfig()), os.Stderr, zapcore.FatalLevel)
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(fatal))
