@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,6 +23,12 @@ type service struct {
 
 // packaged is the service of deploy/master.service.
 var packaged = service{file: "/etc/master/master.yaml", dir: "/var/lib/master"}
+
+// isMeant reports whether the service is installed, and dir stands for its directory. A user
+// who has no cluster and names none means the service's.
+func (s service) isMeant(dir datadir.Dir, named bool) bool {
+	return userfile.MayExist(s.file) && (samePath(string(dir), string(s.dir)) || !named && !userfile.MayExist(string(dir)))
+}
 
 // configSource is where a data directory's master gets its configuration.
 type configSource struct {
@@ -79,11 +83,11 @@ func findSource(dir datadir.Dir, named bool, installed service) (configSource, e
 }
 
 // serviceFile returns the configuration file of the package's unit or the split unit that
-// dir belongs to, if any. A user who has no cluster and names none means the package's.
+// dir belongs to, if any.
 func serviceFile(dir datadir.Dir, named bool, installed service) string {
 	parent := filepath.Dir(string(dir))
 	switch unitFile := filepath.Join(parent, "master.yaml"); {
-	case mayExist(installed.file) && (samePath(string(dir), string(installed.dir)) || !named && !mayExist(string(dir))):
+	case installed.isMeant(dir, named):
 		return installed.file
 	case filepath.Base(string(dir)) == units.DataDir && exists(filepath.Join(parent, units.FileName)) && exists(unitFile):
 		return unitFile
@@ -95,12 +99,6 @@ func serviceFile(dir datadir.Dir, named bool, installed service) string {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// mayExist is also true of a file that this user may not see, or a link that leads nowhere.
-func mayExist(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func samePath(a, b string) bool {

@@ -67,8 +67,8 @@ func counted(count int, noun string) string {
 
 // subject describes this data directory's master, as far as its configuration allows.
 func (a *app) subject(command *cobra.Command) diagnose.Subject {
-	if !a.isDirNamed() && !mayExist(string(a.dir)) && mayExist(packaged.file) {
-		a.dir = packaged.dir // A user with no cluster of their own means the package's.
+	if packaged.isMeant(a.dir, a.isDirNamed()) {
+		a.dir = packaged.dir
 	}
 	subject := diagnose.Subject{Dir: a.dir, Effective: config.Default()}
 	source, err := a.source()

@@ -16,6 +16,9 @@ const kubeletClient = "system:master:kubelet-client"
 
 const frontProxyClient = "front-proxy-client"
 
+// EtcdClientFlags are the flags that say how to reach etcd.
+var EtcdClientFlags = []string{"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile"}
+
 // Leaf names with a dot cannot collide with a component's.
 const (
 	kubeletClientLeaf = "apiserver.kubelet-client"

@@ -2,9 +2,7 @@ package adopt
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -35,7 +33,7 @@ func (p *Plan) checkDataDir() error {
 	}
 	ca, _ := os.ReadFile(p.store().CACert(pki.ServingCA)) // a missing one is not this cluster's
 	// A start writes the kubeconfig, and a restore the last configuration.
-	if bytes.Equal(ca, p.keys.cluster.certPEM) && !exists(p.Dir.AdminKubeconfig()) && !exists(p.Dir.LastConfig()) && !metadata.Membership.Clustered {
+	if bytes.Equal(ca, p.keys.cluster.certPEM) && !userfile.MayExist(p.Dir.AdminKubeconfig()) && !userfile.MayExist(p.Dir.LastConfig()) && !metadata.Membership.Clustered {
 		return nil
 	}
 	return fmt.Errorf("the data directory %s is in use: a master runs there, or has run there; "+
@@ -48,7 +46,7 @@ func (p *Plan) checkOutput() error {
 	if _, within := below(filepath.Join(p.KubeadmDir, liveManifests), p.Output); within {
 		return fmt.Errorf("the kubelet would take %s for a pod; choose another --output", p.Output)
 	}
-	if exists(p.Output) {
+	if userfile.MayExist(p.Output) {
 		current, err := userfile.ReadInput(p.Output)
 		if info, _ := os.Lstat(p.Output); err != nil || !info.Mode().IsRegular() || !bytes.Equal(current, p.text) && hasSettings(p.Output) {
 			return fmt.Errorf("%s exists, and would be overwritten; move it away, or choose another --output", p.Output)
@@ -93,13 +91,8 @@ func checkWritable(dir, flag string) error {
 }
 
 func nearestExisting(path string) string {
-	for !exists(path) {
+	for !userfile.MayExist(path) {
 		path = filepath.Dir(path)
 	}
 	return path
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/master/master/internal/files/shell"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // These are the paths that master's packaged unit uses.
@@ -102,7 +103,7 @@ func (p *Plan) stopCommands() []string {
 	}
 	commands = append(commands, p.moveAway(liveFiles(p.pods.etcd))...)
 	// flock would create a missing file.
-	if database := p.etcdDirectory().Database(); exists(database) {
+	if database := p.etcdDirectory().Database(); userfile.MayExist(database) {
 		commands = append(commands, shell.Join("flock", database, "true")+"   # waits until etcd has stopped")
 	}
 	return commands

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/master/master/internal/components/apiserver"
 	"github.com/master/master/internal/kube/clientconfig"
 	"github.com/master/master/pkg/config"
 )
@@ -164,7 +165,7 @@ func (p *Plan) convertExternalEtcd() {
 
 func (p *Plan) convertLocalEtcd() (err error) {
 	const reason = "the API server reaches the embedded etcd through a socket, and etcd has no client port"
-	p.leaveOut(p.pods.apiserver, reason, "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile")
+	p.leaveOut(p.pods.apiserver, reason, apiserver.EtcdClientFlags...)
 	etcd := p.pods.etcd
 	if etcd == nil {
 		return nil

@@ -23,8 +23,6 @@ import (
 	"github.com/master/master/pkg/config"
 )
 
-var etcdClientFlags = []string{"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile"}
-
 // nestingFlags name files that may name further files or sockets.
 var nestingFlags = []string{
 	"admission-control-config-file", "audit-webhook-config-file", "authentication-token-webhook-config-file", "authorization-config",
@@ -115,7 +113,7 @@ func (u *unit) addEtcdCredentials() (datadir.EtcdClient, error) {
 
 func (u *unit) writeStockAPIServer(bind string, etcd datadir.EtcdClient, own config.Args) error {
 	u.name("kube-apiserver")
-	stock, err := u.plan.Builtin.Stock(builtin.StockRequest{Files: u.files, Replaced: etcdClientFlags, Issue: func(leaf pki.Leaf) string {
+	stock, err := u.plan.Builtin.Stock(builtin.StockRequest{Files: u.files, Replaced: apiserver.EtcdClientFlags, Issue: func(leaf pki.Leaf) string {
 		if len(leaf.Hosts) > 0 {
 			leaf.Hosts = append(slices.Clone(leaf.Hosts), u.Address)
 		}

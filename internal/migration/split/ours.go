@@ -66,7 +66,7 @@ func (u *unit) config(shared ...string) (*config.Config, error) {
 		gate, value, _ := strings.Cut(arg.Value, "=")
 		cfg.FeatureGates[gate], _ = strconv.ParseBool(value) // wiring has checked the value
 	}
-	cfg.Etcd.JoinFile, cfg.Etcd.Args, cfg.APIServer.Args = "", cfg.Etcd.Args.Without(etcdAddressFlags...), cfg.APIServer.Args.Without(etcdClientFlags...)
+	cfg.Etcd.JoinFile, cfg.Etcd.Args, cfg.APIServer.Args = "", cfg.Etcd.Args.Without(etcdAddressFlags...), cfg.APIServer.Args.Without(apiserver.EtcdClientFlags...)
 	if configure := u.plan.Builtin.ConfigureUnit; configure != nil {
 		configure(cfg, builtin.Master{Globals: u.spec.Globals.Without("feature-gates"), Status: master.Status})
 	}

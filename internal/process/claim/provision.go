@@ -74,7 +74,7 @@ func withEmbeddedEtcd(spec *wiring.Spec) *config.Config {
 	}
 	cfg := *spec.Given
 	cfg.Etcd.Servers, cfg.Etcd.CAFile, cfg.Etcd.CertFile, cfg.Etcd.KeyFile = nil, "", "", ""
-	cfg.APIServer.Args = cfg.APIServer.Args.Without("etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile")
+	cfg.APIServer.Args = cfg.APIServer.Args.Without(apiserver.EtcdClientFlags...)
 	cfg.Without = slices.DeleteFunc(wiring.ExpandNames(&cfg, cfg.Without), func(name string) bool { return name == etcd.Name })
 	if slices.Contains(cfg.Components, apiserver.Name) {
 		cfg.With = append(slices.Clone(cfg.With), etcd.Name)

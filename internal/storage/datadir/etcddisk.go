@@ -10,6 +10,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // If etcd/ is a mount point or a link, it stays in place during a replacement, and its
@@ -90,8 +91,8 @@ func (d Dir) hasStagedOnEtcdDisk(incoming Dir) (bool, error) {
 // displaceOnEtcdDisk moves the old data aside on its own disk, and links outgoing to it.
 func (d Dir) displaceOnEtcdDisk(outgoing Dir) error {
 	// The link is made first, so that a repeated call continues in the same directory.
-	if !exists(outgoing.Etcd()) {
-		if !d.HasEtcdData() && !exists(d.BootstrapMarker()) {
+	if !userfile.MayExist(outgoing.Etcd()) {
+		if !d.HasEtcdData() && !userfile.MayExist(d.BootstrapMarker()) {
 			return nil
 		}
 		if err := link(filepath.Join(d.Etcd(), displacedName, timestamp()), outgoing.Etcd()); err != nil {

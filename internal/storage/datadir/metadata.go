@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // Format is the version of the directory's layout that this binary writes.
@@ -114,12 +115,12 @@ func (d Dir) ReadMetadata() (Metadata, error) {
 }
 
 // HasEtcdData reports whether etcd has ever started here.
-func (d Dir) HasEtcdData() bool { return exists(filepath.Join(d.Etcd(), memberName)) }
+func (d Dir) HasEtcdData() bool { return userfile.MayExist(filepath.Join(d.Etcd(), memberName)) }
 
 // CheckRecorded fails if the directory has etcd data but no metadata, because the data's
 // version and membership would be unknown.
 func (d Dir) CheckRecorded() error {
-	if d.HasEtcdData() && !exists(d.MetadataFile()) {
+	if d.HasEtcdData() && !userfile.MayExist(d.MetadataFile()) {
 		return fmt.Errorf("%s is missing beside the cluster's data; put it back, or run `master snapshot restore`", d.MetadataFile())
 	}
 	return nil

@@ -3,13 +3,13 @@ package datadir
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 // A replacement is built in stagingName, and is committed by renaming that directory to
@@ -96,7 +96,7 @@ func (d Dir) CheckReplaceable() error {
 
 // IsBeingReplaced reports whether a Replace has taken effect and has not finished. Until
 // FinishReplacement, the directory may then hold parts of two clusters.
-func (d Dir) IsBeingReplaced() bool { return exists(d.join(committedName)) }
+func (d Dir) IsBeingReplaced() bool { return userfile.MayExist(d.join(committedName)) }
 
 // FinishReplacement completes a Replace that had taken effect, and discards one
 // that had not. Call it before reading the directory.
@@ -112,7 +112,7 @@ func (l *Lock) FinishReplacement() (displaced string, err error) {
 	}
 	// Until this marker exists, the files in the data directory belong to the old cluster.
 	cleared := incoming.join("cleared")
-	if !exists(cleared) {
+	if !userfile.MayExist(cleared) {
 		if displaced, err = d.displace(Dir(incoming.join("outgoing")), onEtcdDisk); err != nil {
 			return "", err
 		}
@@ -152,7 +152,7 @@ func (d Dir) displace(outgoing Dir, onEtcdDisk bool) (string, error) {
 			return "", err
 		}
 	}
-	if !exists(string(outgoing)) {
+	if !userfile.MayExist(string(outgoing)) {
 		return "", nil
 	}
 	if target, err := os.Readlink(outgoing.Etcd()); err == nil {
@@ -167,7 +167,7 @@ func timestamp() string { return time.Now().UTC().Format("20060102T150405.000Z")
 
 // move renames durably, and does nothing if there is nothing to move.
 func move(from, to string) error {
-	if !exists(from) {
+	if !userfile.MayExist(from) {
 		return nil
 	}
 	if err := makeDir(filepath.Dir(to)); err != nil {
@@ -181,7 +181,7 @@ func move(from, to string) error {
 
 // makeDir durably creates a directory and its parents.
 func makeDir(path string) error {
-	if exists(path) {
+	if userfile.MayExist(path) {
 		return nil
 	}
 	if err := makeDir(filepath.Dir(path)); err != nil {
@@ -191,9 +191,4 @@ func makeDir(path string) error {
 		return err
 	}
 	return atomicfile.SyncDir(filepath.Dir(path))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return !errors.Is(err, fs.ErrNotExist)
 }

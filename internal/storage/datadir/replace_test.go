@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/master/master/internal/files/atomicfile"
+	"github.com/master/master/internal/files/userfile"
 )
 
 func must(t *testing.T, err error) {
@@ -89,7 +90,7 @@ func checkEveryInterruption(t *testing.T, linked bool) {
 		if leftovers, _ := filepath.Glob(dir.join(committedName + "*")); len(leftovers) > 0 || len(displaced) != min(allowed, 1) {
 			t.Fatalf("after %d renames, there are %v and %v", allowed, leftovers, displaced)
 		}
-		if target, _ := os.Readlink(dir.Etcd()); target != disk || exists(dir.etcdStaging()) || exists(filepath.Join(dir.Etcd(), "lost+found")) != linked {
+		if target, _ := os.Readlink(dir.Etcd()); target != disk || userfile.MayExist(dir.etcdStaging()) || userfile.MayExist(filepath.Join(dir.Etcd(), "lost+found")) != linked {
 			t.Fatalf("after %d renames, etcd leads to %q, has leftovers, or has lost another's files", allowed, target)
 		}
 		if allowed == 0 {
@@ -127,7 +128,7 @@ func TestReplacementWaitsForEtcdsDisk(t *testing.T) {
 	displaced, err := lock.FinishReplacement()
 	must(t, err)
 	requireCluster(t, dir, "new")
-	if _, onDisk, _ := strings.Cut(displaced, " and "); !exists(filepath.Join(onDisk, memberName)) {
+	if _, onDisk, _ := strings.Cut(displaced, " and "); !userfile.MayExist(filepath.Join(onDisk, memberName)) {
 		t.Errorf("the old data is said to be in %s", displaced)
 	}
 }
