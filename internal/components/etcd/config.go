@@ -44,14 +44,24 @@ func (s *server) flagsOf(clustered bool) config.Args {
 	if !clustered && len(s.Args.Only("election-timeout")) > 0 {
 		heartbeat = "20"
 	}
-	return flags.Defaults(
+	defaults := flags.Defaults(
 		"name", membership.LocalName(s.Dir),
 		"data-dir", s.Dir.Etcd(),
 		"heartbeat-interval", heartbeat,
 		"election-timeout", "1000",
 		// This lets the API server's watch cache serve consistent reads promptly.
 		"watch-progress-notify-interval", "5s",
-	).Override(s.Args)
+	)
+	if s.defersRenewals(clustered) {
+		defaults = append(defaults, flags.Defaults("backend-batch-interval", slowCommits)...)
+	}
+	return defaults.Override(s.Args)
+}
+
+// defersRenewals reports whether a committer decides when the database is written. One of
+// several members cannot have one, because it does not see the requests that the others get.
+func (s *server) defersRenewals(clustered bool) bool {
+	return !clustered && len(s.Args.Only("backend-batch-interval")) == 0
 }
 
 // AllowsManyStreams reports whether one connection can carry a watch for every resource.

@@ -36,8 +36,9 @@ var leftovers sync.Map
 // start starts etcd, with a guard in front of it.
 func (s *server) start(cfg *embed.Config, host components.Host) (*running, error) {
 	r := &running{purger: takeOverPurging(cfg, host.EtcdLog)}
+	commits := newCommitter()
 	cfg.ServiceRegister = r.clients.add
-	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(r.guard.intercept))
+	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(r.guard.intercept, commits.intercept))
 	err := <-exits.Go(func() (err error) {
 		r.Etcd, err = embed.StartEtcd(cfg)
 		return err
@@ -50,6 +51,9 @@ func (s *server) start(cfg *embed.Config, host components.Host) (*running, error
 		}
 		leftovers.Store(host.Process, leftover{failedStart: err})
 		return nil, err
+	}
+	if s.defersRenewals(s.membership().Clustered) {
+		commits.attach(r.Server)
 	}
 	files, err := newDataFiles(s.Dir, func() func() {
 		reads := r.Server.Backend().ReadTx()
