@@ -8,14 +8,7 @@ import (
 	"time"
 )
 
-const (
-	sampleInterval = 2 * time.Second
-	// busyRate is the number of bytes allocated per sample at which the process counts as
-	// busy. An idle master allocates a fiftieth of that.
-	busyRate = 16 << 20
-	// After quietSamples samples below busyRate, the process counts as idle.
-	quietSamples = 3
-)
+const sampleInterval = 2 * time.Second
 
 // Tuner follows the process's load.
 type Tuner struct {
@@ -40,7 +33,8 @@ func (t *Tuner) Run(ctx context.Context) error {
 	defer timers.setIdle(false)
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
-	before, quiet, sinceWork, work := readMetric(allocatedBytes), 0, 0, t.work
+	var recent load
+	before, sinceWork, work := readMetric(allocatedBytes), 0, t.work
 	for {
 		select {
 		case <-ctx.Done():
@@ -53,19 +47,17 @@ func (t *Tuner) Run(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		now := readMetric(allocatedBytes)
-		if quiet++; now-before >= busyRate {
-			quiet = 0
-		}
+		recent = recent.after(now - before)
 		before, sinceWork, work = now, sinceWork+1, t.work
-		heap.setIdle(quiet >= quietSamples)
-		timers.setIdle(min(quiet, sinceWork) >= quietSamples)
+		heap.follow(recent)
+		timers.setIdle(recent.isIdle() && sinceWork >= quietSamples)
 	}
 }
 
 const allocatedBytes = "/gc/heap/allocs:bytes"
 
-func readMetric(name string) uint64 {
+func readMetric(name string) int64 {
 	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+	return int64(sample[0].Value.Uint64())
 }

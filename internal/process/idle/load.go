@@ -1,0 +1,33 @@
+package idle
+
+const (
+	// busyRate is the number of bytes allocated per sample at which the process counts as
+	// busy. An idle master allocates a tenth of that.
+	busyRate = 16 << 20
+	// After quietSamples samples below busyRate, the process counts as idle.
+	quietSamples = 3
+	// The process is in a surge once it has allocated surgeBytes beyond surgeRate per sample.
+	// A start and a rollout of a hundred pods stay below that together.
+	surgeRate, surgeBytes = 32 << 20, 640 << 20
+)
+
+// load tells from the process's allocations how hard it works.
+type load struct {
+	// quiet counts the latest samples that were below busyRate.
+	quiet int
+	// excess is what has lately been allocated beyond surgeRate.
+	excess int64
+}
+
+// after returns the load after a sample in which that many bytes were allocated.
+func (l load) after(allocated int64) load {
+	// The excess may pass surgeBytes a little, so that a short pause does not end a surge.
+	l.excess = min(max(l.excess+allocated-surgeRate, 0), surgeBytes+quietSamples*surgeRate)
+	if l.quiet++; allocated >= busyRate {
+		l.quiet = 0
+	}
+	return l
+}
+
+func (l load) isIdle() bool  { return l.quiet >= quietSamples }
+func (l load) isSurge() bool { return l.excess >= surgeBytes }
