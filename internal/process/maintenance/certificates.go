@@ -11,7 +11,7 @@ import (
 	"github.com/master/master/internal/process/state"
 )
 
-const maxRenewalInterval = 10 * time.Second
+const maxRenewalInterval = time.Minute
 
 // RotateCertificates reissues the process's certificates, and returns their names.
 func (m *Maintenance) RotateCertificates() ([]string, error) {
