@@ -90,6 +90,8 @@ type Host struct {
 	Process *election.Process
 	// Rivals is told by the API server who else asks for their Leases.
 	Rivals *election.Rivals
+	// IsOnlyAPIServer reports whether the process has the cluster's only etcd member, and knows of no other API server.
+	IsOnlyAPIServer func() bool
 	// OnWork is called by the API server for each write that is not a heartbeat. It does not block.
 	OnWork func()
 	// Admin writes the components' RBAC objects. It is nil when the API server runs

@@ -135,7 +135,7 @@ func Run(ctx context.Context, options Options) error {
 
 	p.SetCluster(p.claim.Cluster)
 	p.Egress, p.tuner = egress.NewRoute(), idle.NewTuner()
-	p.rivals = election.NewRivals(func() bool { return p.Spec().IsOnlyAPIServer() })
+	p.rivals = election.NewRivals(p.isOnlyAPIServer)
 	etcdclient.ShareConnections(func() bool { return p.Spec().RunsEtcd() && etcd.AllowsManyStreams(p.Spec().Config.Etcd) })
 	if p.Cluster != nil {
 		p.Cluster.Wrap(p.rivals.MarkOwn)
@@ -182,13 +182,15 @@ func (p *process) newHost(log *logging.Log) components.Host {
 		EtcdLog: log.Zap(), OnStorage: func(err error) { p.Problems.Report("storage", err) }, Join: p.maintenance.Members,
 		Grants: rbac.NewRegistry(p.Problems.Report), OnProblem: p.Problems.Report,
 		RescueData: p.maintenance.TakeRescueSnapshot, EssentialLeaders: p.monitor.EssentialLeaders, Egress: p.Egress, SecurePort: p.port,
-		Rivals: p.rivals, OnWork: p.tuner.NoteWork, Callers: &p.Callers,
+		Rivals: p.rivals, IsOnlyAPIServer: p.isOnlyAPIServer, OnWork: p.tuner.NoteWork, Callers: &p.Callers,
 	}
 	if p.Spec().HasKeys() {
 		host.Admin = p.Cluster
 	}
 	return host
 }
+
+func (p *process) isOnlyAPIServer() bool { return p.Spec().IsOnlyAPIServer() }
 
 func (p *process) newTracker() *readiness.Tracker {
 	tracker := &readiness.Tracker{

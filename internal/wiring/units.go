@@ -76,8 +76,12 @@ func (s *Spec) HasOtherAPIServers() bool {
 
 // IsOnlyAPIServer reports whether every request to the cluster passes through this process.
 func (s *Spec) IsOnlyAPIServer() bool {
+	if !s.RunsAPIServer() || !s.RunsEtcd() {
+		return false
+	}
+	metadata, metadataErr := s.Dir.ReadMetadata()
 	recorded, err := s.Units().List()
-	return err == nil && s.RunsAPIServer() && s.RunsEtcd() && !s.HasOtherAPIServers() && len(recorded.Of(apiserver.Name)) == 0
+	return metadataErr == nil && err == nil && !metadata.Membership.Clustered && len(recorded.Of(apiserver.Name)) == 0
 }
 
 // OwnsEtcd reports whether the cluster's etcd is this process's, embedded or in a split unit.

@@ -4,13 +4,19 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/master/master/internal/pki"
+	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/storage/datastore"
+	"github.com/master/master/pkg/config"
 	"github.com/master/master/test/harness"
 )
 
@@ -96,4 +102,64 @@ spec:
 	m.Write("master.yaml", settings+"without: [scheduler]")
 	m.CLI("reload")
 	stock.AwaitLog("Successfully acquired lease")
+}
+
+// TestLoneAPIServerWritesNoHeartbeats advertises addresses that nothing calls, because the
+// kubernetes Service cannot have an endpoint on loopback.
+func TestLoneAPIServerWritesNoHeartbeats(t *testing.T) {
+	t.Parallel()
+	const own, other = "192.0.2.1", "192.0.2.2"
+	m := harness.Run(t, "api", "--advertise-address", own, "--endpoint", "127.0.0.1")
+	endpoints := m.Client().DiscoveryV1().EndpointSlices(metav1.NamespaceDefault)
+	awaitEndpoints := func(want ...string) {
+		t.Helper()
+		harness.Eventually(t, fmt.Sprint("the endpoints ", want), func() error {
+			slice, err := endpoints.Get(t.Context(), "kubernetes", metav1.GetOptions{})
+			var got []string
+			for _, endpoint := range slice.Endpoints {
+				got = append(got, endpoint.Addresses...)
+			}
+			return harness.Unless(slices.Equal(got, want), "they are %v: %v", got, err)
+		})
+	}
+	etcd, err := datastore.Dial(datadir.Dir(m.Dir))
+	harness.Must(t, err)
+	defer etcd.Close()
+	// writes counts how often the records under a prefix have been written.
+	writes := func(prefix string) (count int64) {
+		stored, err := etcd.Get(t.Context(), "/registry/"+prefix, clientv3.WithPrefix())
+		harness.Must(t, err)
+		for _, record := range stored.Kvs {
+			count += record.Version
+		}
+		return count
+	}
+	const identity, address, peer = "leases/kube-system/apiserver-", "masterleases/" + own, "peerserverleases/"
+
+	t.Log("a round of upstream's loop repairs the endpoints, and writes no heartbeat")
+	awaitEndpoints(own)
+	identityWrites := writes(identity)
+	for range 2 {
+		harness.Must(t, endpoints.Delete(t.Context(), "kubernetes", metav1.DeleteOptions{}))
+		awaitEndpoints(own)
+	}
+	if identityWrites == 0 || writes(identity) != identityWrites || writes(address) != 0 || writes(peer) != 0 {
+		t.Errorf("the identity Lease was written %d and then %d times, the address %d times, and the peer's record %d times",
+			identityWrites, writes(identity), writes(address), writes(peer))
+	}
+
+	t.Log("a stock server that nobody has announced shares the Service")
+	store := pki.Store(datadir.Dir(m.Dir).PKI())
+	stock := harness.Launch(t, exec.Command(harness.Build(t, harness.StockAPIServer),
+		"--etcd-servers", "unix://"+datadir.Dir(m.Dir).SocketPath(datastore.SocketName), "--encryption-provider-config", store.EncryptionConfig(),
+		"--bind-address", "127.0.0.1", "--secure-port", fmt.Sprint(harness.Port(t)), "--advertise-address", other, "--cert-dir", m.Path("stock"),
+		"--service-cluster-ip-range", config.Default().ServiceCIDRs[0], "--service-account-issuer", "https://kubernetes.default.svc",
+		"--service-account-key-file", store.ServiceAccountKey(), "--service-account-signing-key-file", store.ServiceAccountKey(),
+	))
+	awaitEndpoints(own, other)
+	if writes(address) == 0 || writes(peer) == 0 {
+		t.Errorf("the address was written %d times, and the peer's record %d times", writes(address), writes(peer))
+	}
+	stock.Terminate()
+	awaitEndpoints(own)
 }

@@ -161,6 +161,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 		return err
 	}
 	defer followCAs(cfg, access.host.Callers)()
+	cacheCertificates(&cfg.Aggregator.GenericConfig.Authentication, cfg.Aggregator.GenericConfig.SecureServing.ClientCA)
 	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
@@ -176,6 +177,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err != nil {
 		return err
 	}
+	quietHeartbeats(cfg.KubeAPIs, self, func() bool { return socket.port.Holds() && access.host.IsOnlyAPIServer() })
 	if err := keepEndpoint(cfg.KubeAPIs, socket.port); err != nil {
 		return err
 	}
