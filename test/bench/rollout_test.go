@@ -31,7 +31,9 @@ func simulateNodes(t *testing.T, m *harness.Master, count int) {
 	nodes.Program = nodes.Path("nodes")
 	harness.Must(t, exec.Command("cp", harness.Build(t, harness.MasterProgram), nodes.Program).Run())
 	syscall.Sync()
-	nodes.StartReady("simulated-nodes", "--simulated-nodes", fmt.Sprint(count), "--kubeconfig", m.AdminKubeconfig())
+	// Kubelets hold no Lease but their nodes', so the simulator's own must not count as a write.
+	settings := nodes.Write("master.yaml", "leaderElection: {leaderElect: false}\n")
+	nodes.StartReady("simulated-nodes", "--config", settings, "--simulated-nodes", fmt.Sprint(count), "--kubeconfig", m.AdminKubeconfig())
 }
 
 func awaitBound(t *testing.T, client kubernetes.Interface, selector string, count int) {
@@ -77,8 +79,9 @@ func probeLatency(t *testing.T, m *harness.Master) (p99 func() time.Duration) {
 // withNodes starts a control plane, and returns once pods can run on it.
 func withNodes(t *testing.T, s side, count int) (*harness.Master, controlPlane) {
 	m := harness.New(t)
-	// The default range has room for 256 nodes.
-	p := s.open(t, m, "--controllers-arg", "cluster-cidr=10.128.0.0/9")
+	// The default range has room for 256 nodes. An API server keeps the kubernetes Service's
+	// endpoints only if it advertises an address that nodes could use. Nothing calls that address.
+	p := s.open(t, m, "--controllers-arg", "cluster-cidr=10.128.0.0/9", "--advertise-address", "192.0.2.1", "--endpoint", "127.0.0.1")
 	p.start()
 	awaitAPI(t, m)
 	if count > 0 {
@@ -141,7 +144,7 @@ func TestGrowth(t *testing.T) {
 }
 
 func leaseHolders(t *testing.T, client kubernetes.Interface) (holders []string) {
-	for _, name := range []string{"kube-scheduler", "kube-controller-manager", "master-simulated-nodes"} {
+	for _, name := range []string{"kube-scheduler", "kube-controller-manager"} {
 		lease, err := client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(t.Context(), name, metav1.GetOptions{})
 		harness.Must(t, err)
 		holders = append(holders, *lease.Spec.HolderIdentity)
