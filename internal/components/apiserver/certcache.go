@@ -17,7 +17,8 @@ import (
 
 const (
 	// certificateTTL is short enough that the alerts on expiring client certificates, which
-	// upstream feeds as it verifies one, have samples in each of their windows.
+	// upstream feeds as it verifies one, have samples in each of their windows. A CA's own
+	// expiry takes effect up to that much late.
 	certificateTTL       = time.Minute
 	certificateCacheSize = 4096
 )

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"net"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,9 +19,9 @@ const slowIdentityRenewal = 5 * time.Minute
 
 var stockIdentityRenewal = controlplaneapiserver.IdentityLeaseRenewIntervalPeriod
 
-// quietHeartbeats spares the datastore the three records that an API server writes every
-// 10 s for other API servers, while alone reports that there are none. It must be called after
-// Complete, which makes the endpoint reconciler.
+// quietHeartbeats thins out the three records that an API server writes every 10 s for other
+// API servers. While alone reports that there are none, two are not written at all. It must be
+// called after Complete, which makes the endpoint reconciler.
 func quietHeartbeats(cfg *controlplane.Config, self kubernetes.Interface, alone func() bool) {
 	// This period lasts for the attempt, and the Lease stays valid if another server joins meanwhile.
 	controlplaneapiserver.IdentityLeaseRenewIntervalPeriod = stockIdentityRenewal
@@ -33,7 +34,7 @@ func quietHeartbeats(cfg *controlplane.Config, self kubernetes.Interface, alone 
 	}
 	if cfg.EndpointReconcilerType == reconcilers.LeaseEndpointReconcilerType {
 		single := reconcilers.NewMasterCountEndpointReconciler(1, reconcilers.NewEndpointsAdapter(self.CoreV1(), self.DiscoveryV1()))
-		cfg.EndpointReconcilerConfig.Reconciler = quietEndpoint{cfg.EndpointReconcilerConfig.Reconciler, single, alone}
+		cfg.EndpointReconcilerConfig.Reconciler = &quietEndpoint{EndpointReconciler: cfg.EndpointReconcilerConfig.Reconciler, single: single, alone: alone}
 	}
 }
 
@@ -61,18 +62,30 @@ func (l quietPeerLease) RemoveLease(server string) error {
 // a fixed number of servers, which writes only to correct something.
 type quietEndpoint struct {
 	reconcilers.EndpointReconciler
-	single reconcilers.EndpointReconciler
-	alone  func() bool
+	single   reconcilers.EndpointReconciler
+	alone    func() bool
+	stopping atomic.Bool
 }
 
-func (e quietEndpoint) ReconcileEndpoints(service string, ip net.IP, ports []corev1.EndpointPort, reconcilePorts bool) error {
+func (e *quietEndpoint) ReconcileEndpoints(service string, ip net.IP, ports []corev1.EndpointPort, reconcilePorts bool) error {
 	if e.alone() {
 		return e.single.ReconcileEndpoints(service, ip, ports, reconcilePorts)
 	}
 	return e.EndpointReconciler.ReconcileEndpoints(service, ip, ports, reconcilePorts)
 }
 
-func (e quietEndpoint) StopReconciling() {
+// RemoveEndpoints also serves a server that stops before it has written its first lease.
+// Upstream calls it at a start too, where a missing lease is the good outcome.
+func (e *quietEndpoint) RemoveEndpoints(service string, ip net.IP, ports []corev1.EndpointPort) error {
+	err := e.EndpointReconciler.RemoveEndpoints(service, ip, ports)
+	if storage.IsNotFound(err) && e.stopping.Load() {
+		return e.single.RemoveEndpoints(service, ip, ports)
+	}
+	return err
+}
+
+func (e *quietEndpoint) StopReconciling() {
+	e.stopping.Store(true)
 	e.single.StopReconciling()
 	e.EndpointReconciler.StopReconciling()
 }

@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// slowCommits is the longest that a single member keeps a Lease's renewal out of its
-	// database file. The renewal is durable at once, in the write-ahead log, and copying it to the
-	// database by itself would rewrite several pages.
+	// slowCommits is the longest that a single member keeps a change to a Lease out of its
+	// database file. The change is durable at once, in the write-ahead log, and copying each
+	// renewal to the database by itself would rewrite several pages.
 	slowCommits = "5s"
 	// promptCommit is etcd's own interval.
 	promptCommit = 100 * time.Millisecond
 	leasePrefix  = "/registry/leases/"
 )
 
-// committer copies every other write to the database as soon as etcd would by default. A
+// committer copies all other writes to the database as soon as etcd would by default. A
 // snapshot of a killed master is taken from the database file alone.
 type committer struct {
 	due chan struct{}

@@ -22,7 +22,8 @@ import (
 const (
 	// identityLeases selects the Lease that each API server keeps, a stock one too.
 	identityLeases = "apiserver.kubernetes.io/identity=kube-apiserver"
-	// recentlyRenewed is several times the 10 s after which a server renews that Lease.
+	// recentlyRenewed is several times the 10 s after which a server renews that Lease. A master
+	// that started alone renews it less often, but is known as a member.
 	recentlyRenewed = 40 * time.Second
 
 	apiServerComponent = "apiserver"

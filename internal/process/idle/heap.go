@@ -42,7 +42,8 @@ func (h *heap) follow(l load) {
 		return
 	}
 	h.percent = percent
-	if debug.SetGCPercent(percent); l.isIdle() {
+	debug.SetGCPercent(percent)
+	if l.isIdle() {
 		debug.FreeOSMemory()
 	}
 }

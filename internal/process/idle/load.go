@@ -23,7 +23,8 @@ type load struct {
 func (l load) after(allocated int64) load {
 	// The excess may pass surgeBytes a little, so that a short pause does not end a surge.
 	l.excess = min(max(l.excess+allocated-surgeRate, 0), surgeBytes+quietSamples*surgeRate)
-	if l.quiet++; allocated >= busyRate {
+	l.quiet++
+	if allocated >= busyRate {
 		l.quiet = 0
 	}
 	return l

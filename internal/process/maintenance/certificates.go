@@ -11,7 +11,11 @@ import (
 	"github.com/master/master/internal/process/state"
 )
 
-const maxRenewalInterval = time.Minute
+const (
+	maxRenewalInterval = time.Minute
+	// maxRenewalPause is well below the shortest lifetime, which a reload may set at any time.
+	maxRenewalPause = 10 * time.Second
+)
 
 // RotateCertificates reissues the process's certificates, and returns their names.
 func (m *Maintenance) RotateCertificates() ([]string, error) {
@@ -24,13 +28,22 @@ func (m *Maintenance) RotateCertificates() ([]string, error) {
 
 func (m *Maintenance) lifetime() time.Duration { return m.state.Spec().Config.Certificates.Lifetime }
 
+func (m *Maintenance) renewalInterval() time.Duration {
+	return min(maxRenewalInterval, m.lifetime()/30)
+}
+
 func (m *Maintenance) renewCertificates(ctx context.Context) error {
+	var checked time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(min(maxRenewalInterval, m.lifetime()/30)):
+		case <-time.After(min(maxRenewalPause, m.renewalInterval())):
 		}
+		if time.Since(checked) < m.renewalInterval() {
+			continue
+		}
+		checked = time.Now()
 		issuer := m.state.Spec().Issuer()
 		m.state.Problems.Report("certificates", errors.Join(issuer.Renew(), issuer.CheckAuthorities()))
 	}
