@@ -2,6 +2,8 @@ package apiserver
 
 import (
 	"errors"
+	"sync"
+	"sync/atomic"
 	_ "unsafe" // for go:linkname
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -50,8 +52,7 @@ func hastenBootstrap(cfg *server.Config) (add func(*server.GenericAPIServer) err
 	hooks := map[string]bootstrapHook{
 		schedulingrest.PostStartHookName: {schedulingv1.GroupName, ensurePriorityClasses, schedulingrest.AddSystemPriorityClasses()},
 		rbacrest.PostStartHookName: {rbacv1.GroupName, func(_ server.PostStartHookContext, client kubernetes.Interface) bool {
-			done, _ := ensureRBACPolicy(policy, client) // it logs its errors, and returns none
-			return done
+			return ensureRBACConcurrently(policy, client)
 		}, policy.EnsureRBACPolicy()},
 	}
 	for name, hook := range hooks {
@@ -70,6 +71,32 @@ func hastenBootstrap(cfg *server.Config) (add func(*server.GenericAPIServer) err
 		}
 		return err
 	}
+}
+
+// ensureRBACConcurrently gives upstream the kinds of objects side by side. It writes one object
+// at a time, and a first start would wait for the disk for each of them.
+func ensureRBACConcurrently(p *rbacrest.PolicyData, client kubernetes.Interface) bool {
+	var failed atomic.Bool
+	ensure := func(part rbacrest.PolicyData) {
+		if done, _ := ensureRBACPolicy(&part, client); !done { // it logs its errors, and returns none
+			failed.Store(true)
+		}
+	}
+	// This step copies from old objects, so it comes before they are changed.
+	ensure(rbacrest.PolicyData{ClusterRolesToAggregate: p.ClusterRolesToAggregate, ClusterRoleBindingsToSplit: p.ClusterRoleBindingsToSplit})
+	if failed.Load() {
+		return false
+	}
+	var parts sync.WaitGroup
+	half := len(p.ClusterRoles) / 2
+	for _, part := range []rbacrest.PolicyData{
+		{ClusterRoles: p.ClusterRoles[:half]}, {ClusterRoles: p.ClusterRoles[half:]},
+		{ClusterRoleBindings: p.ClusterRoleBindings}, {Roles: p.Roles, RoleBindings: p.RoleBindings},
+	} {
+		parts.Go(func() { ensure(part) })
+	}
+	parts.Wait()
+	return !failed.Load()
 }
 
 func ensurePriorityClasses(ctx server.PostStartHookContext, client kubernetes.Interface) bool {
