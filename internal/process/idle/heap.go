@@ -11,13 +11,14 @@ const (
 	// idlePercent is GOGC while idle. An idle master allocates so little that it still collects
 	// only about twice a minute.
 	idlePercent = 25
-	// busyPercent is GOGC for a start and for ordinary work. With more room, the objects that
+	// briefPercent is GOGC for a start and for other brief work. With more room, the objects that
 	// outlive the work are scattered over more pages, which Go can then never return.
-	busyPercent = 50
-	// In a surge the heap gets Go's usual room, and at least surgeRoom. A collection of a small
-	// heap costs more than the memory that it saves.
-	surgePercent = 100
-	surgeRoom    = 320 << 20
+	briefPercent = 40
+	// lastingPercent is Go's own default.
+	lastingPercent = 100
+	// surgeRoom is the least room that the heap gets in a surge, when collecting a small heap
+	// would take much of the CPU.
+	surgeRoom = 320 << 20
 )
 
 // heap adjusts the collector to the load, unless GOGC is set.
@@ -32,7 +33,7 @@ func newHeap() *heap {
 	if os.Getenv("GOGC") != "" {
 		return &heap{}
 	}
-	return &heap{tuned: true, original: debug.SetGCPercent(busyPercent), percent: busyPercent}
+	return &heap{tuned: true, original: debug.SetGCPercent(briefPercent), percent: briefPercent}
 }
 
 func (h *heap) follow(l load) {
@@ -53,9 +54,11 @@ func gcPercent(l load, liveBytes int64) int {
 	case l.isIdle():
 		return idlePercent
 	case l.isSurge():
-		return max(surgePercent, int(100*surgeRoom/max(liveBytes, 1)))
+		return max(lastingPercent, int(100*surgeRoom/max(liveBytes, 1)))
+	case l.isLasting():
+		return lastingPercent
 	}
-	return busyPercent
+	return briefPercent
 }
 
 func (h *heap) restore() {
