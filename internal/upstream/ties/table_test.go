@@ -24,7 +24,7 @@ var ties = []tie{
 		why:  "We try the work of two post-start hooks once before their first sleep, and add the hooks under their own names.",
 		ours: []string{"internal/components/apiserver/bootstrap.go"},
 		upstream: names{
-			"k8s.io/kubernetes/pkg/registry/rbac/rest":       {"RESTStorageProvider.PostStartHook", "PolicyData.EnsureRBACPolicy"},
+			"k8s.io/kubernetes/pkg/registry/rbac/rest":       {"RESTStorageProvider.PostStartHook", "PolicyData.EnsureRBACPolicy", "ensureRBACPolicy"},
 			"k8s.io/kubernetes/pkg/registry/scheduling/rest": {"RESTStorageProvider.PostStartHook", "AddSystemPriorityClasses"},
 			"k8s.io/apiserver/pkg/server":                    {"GenericAPIServer.AddPostStartHook"},
 		},
@@ -115,8 +115,26 @@ var ties = []tie{
 		upstream: names{
 			scheduler + "/framework/plugins/podtopologyspread": {
 				"New", "PodTopologySpread.PreScore", "PodTopologySpread.Score", "PodTopologySpread.initPreScoreState", "PodTopologySpread.buildDefaultConstraints",
+				"countPodsMatchSelector",
 			},
 			scheduler + "/backend/cache": {"cacheImpl.UpdateSnapshot", "Snapshot.AssumePod"},
+		},
+	},
+	{
+		why:  "We remember the user of a client certificate if the request has none of the other authenticators' headers.",
+		ours: []string{"internal/components/apiserver/certcache.go"},
+		upstream: names{
+			"k8s.io/kubernetes/pkg/kubeapiserver/authenticator": {"Config.New"},
+			"k8s.io/apiserver/pkg/authentication/request/x509":  {"Authenticator.AuthenticateRequest", "CommonNameUserConversion"},
+		},
+	},
+	{
+		why:  "We replace the reconcilers of a server's endpoints while it is alone, and slow its identity Lease.",
+		ours: []string{"internal/components/apiserver/heartbeats.go", "internal/components/apiserver/endpoints.go"},
+		upstream: names{
+			"k8s.io/kubernetes/pkg/controlplane/apiserver":                    {"IdentityLeaseDurationSeconds"},
+			"k8s.io/kubernetes/pkg/controlplane/controller/kubernetesservice": {"Controller.Start", "Controller.Stop"},
+			"k8s.io/kubernetes/pkg/controlplane/reconcilers":                  {"leaseEndpointReconciler.RemoveEndpoints"},
 		},
 	},
 	{
