@@ -19,6 +19,7 @@ import (
 	"github.com/master/master/internal/process/control"
 	"github.com/master/master/internal/storage/datadir"
 	"github.com/master/master/internal/telemetry/logging"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 	"github.com/master/master/internal/upstream/version"
 	"github.com/master/master/internal/wiring"
 )
@@ -52,6 +53,7 @@ func Main(extensions wiring.Extensions) int {
 	if err == nil {
 		return 0
 	}
+	err = userinfo.HideError(err)
 	var stderr io.Writer = os.Stderr
 	if command.Name() == "start" {
 		process.RefuseCallers()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/master/master/internal/files/abridge"
 	"github.com/master/master/internal/storage/datadir"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 )
 
 // thisStart describes the running `master start`, for the commands that later need its configuration.
@@ -45,6 +46,6 @@ func (a *app) recordFailure(failure error) {
 	}
 	defer lock.Release()
 	start := thisStart()
-	start.Error = abridge.Text(failure.Error())
+	start.Error = abridge.Text(userinfo.Hide(failure.Error()))
 	_ = a.dir.RecordStart(start) // the failure itself is what the user needs to see
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 	"github.com/master/master/pkg/config"
 )
 
@@ -49,7 +50,7 @@ func lift(cfg *config.Config, args *config.Args, flag, field string, set func(st
 	}
 	cfg.SetOrigin(field, arg.Origin)
 	if err := set(arg.Value); err != nil {
-		return fmt.Errorf("%s: %s: %w", arg.Origin, arg, err)
+		return fmt.Errorf("%s: --%s: %w", arg.Origin, arg.Name, userinfo.HideError(err))
 	}
 	return nil
 }

@@ -147,7 +147,7 @@ func TestInvalidSettingsAreRefusedWithoutAPanic(t *testing.T) {
 		{"a malformed service range", "serviceCIDRs: [x]\naddons: {builtin: [coredns]}", "serviceCIDRs: want a range"},
 		{"no pod range", "podCIDRs: []\naddons: {builtin: [flannel]}", "podCIDRs: want one range"},
 		{"a malformed lifted address", "apiserver: {args: {bind-address: x}}", "master.yaml:1: bindAddress: want an IP address"},
-		{"a malformed lifted port", "apiserver: {args: {secure-port: x}}", "master.yaml:1: --secure-port=x: want a whole number"},
+		{"a malformed lifted port", "apiserver: {args: {secure-port: x}}", "master.yaml:1: --secure-port: want a whole number"},
 		{"a malformed lifted range", "controllers: {args: {cluster-cidr: x}}", "podCIDRs: want a range"},
 		{"a lifted verbosity that is too high", "scheduler: {args: {v: 9}}", "logging.verbosity: want 0 to 7"},
 		{"a group without a name", "controllers: {groups: [{controllers: [job]}]}", "controllers.groups[0]: want a name"},

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,8 +29,12 @@ func ParseArg(text, origin string) (Arg, error) {
 
 func newArg(name, value, origin string) (Arg, error) {
 	name = strings.TrimLeft(strings.TrimSpace(name), "-")
-	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r == '=' || unicode.IsSpace(r) }) {
-		return Arg{}, fmt.Errorf("%q is not a flag name; write NAME=VALUE", name)
+	if name == "" {
+		return Arg{}, errors.New("a flag has no name; write NAME=VALUE")
+	}
+	if end := strings.IndexFunc(name, func(r rune) bool { return strings.ContainsRune("=:@", r) || unicode.IsSpace(r) }); end >= 0 {
+		// What follows is probably the value, which may be a secret.
+		return Arg{}, fmt.Errorf("%q is not a flag name; write NAME=VALUE", name[:end]+" ...")
 	}
 	// Upstream accepts either separator; one spelling lets layers be compared.
 	return Arg{Name: strings.ReplaceAll(name, "_", "-"), Value: value, Origin: origin}, nil

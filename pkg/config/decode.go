@@ -13,6 +13,7 @@ import (
 
 	"github.com/master/master/internal/files/suggest"
 	"github.com/master/master/internal/files/userfile"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 )
 
 // decoder fills a struct from YAML nodes. The library's own decoding would lose
@@ -30,7 +31,7 @@ func (d *decoder) fail(node *yaml.Node, path, problem string) {
 	if path != "" {
 		problem = path + ": " + problem
 	}
-	d.errs = append(d.errs, fmt.Errorf("%s: %s", d.at(node), problem))
+	d.errs = append(d.errs, fmt.Errorf("%s: %s", d.at(node), userinfo.Hide(problem)))
 }
 
 func (d *decoder) expect(node *yaml.Node, kind yaml.Kind, path, want string) bool {

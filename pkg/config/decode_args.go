@@ -39,6 +39,11 @@ func (d *decoder) argItem(item *yaml.Node, path string) Args {
 }
 
 func (d *decoder) argValues(name, values *yaml.Node, path string) Args {
+	// A mistaken name may hold the value too, so it must not become part of a message.
+	if _, err := newArg(name.Value, "", ""); err != nil {
+		d.fail(name, path, err.Error())
+		return nil
+	}
 	var args Args
 	field := joinPath(path, name.Value)
 	if len(itemsOf(values)) == 0 {

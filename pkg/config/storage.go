@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/master/master/internal/files/agefile"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 )
 
 // A shorter life would leave clients too little time to notice a renewal.
@@ -96,7 +97,7 @@ func (v *validator) externalEtcd() {
 	for i, server := range etcd.Servers {
 		// The URL is not quoted back: it may hold a password.
 		u, err := url.Parse(server)
-		v.check(err == nil && slices.Contains([]string{"http", "https", "unix", "unixs"}, u.Scheme) && u.Host+u.Path != "" && u.User == nil,
+		v.check(err == nil && slices.Contains([]string{"http", "https", "unix", "unixs"}, u.Scheme) && u.Host+u.Path != "" && userinfo.Hide(server) == server && u.User == nil,
 			"etcd.servers", fmt.Sprintf("entry %d is not a URL such as https://etcd.example:2379", i+1))
 	}
 	v.check((etcd.CertFile == "") == (etcd.KeyFile == ""), "etcd.certFile", "goes together with etcd.keyFile; set both")

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/master/master/internal/files/abridge"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 )
 
 const (
@@ -46,13 +46,9 @@ type validator struct {
 	errs []error
 }
 
-// password matches the credentials in an address that a problem quotes.
-var password = regexp.MustCompile(`("(?:\w+://)?[^":]*:)(?:[^"\\]|\\.)*@`)
-
 func (v *validator) check(ok bool, field, problem string) {
 	if !ok {
-		problem = password.ReplaceAllString(problem, "${1}xxxxx@")
-		v.errs = append(v.errs, fmt.Errorf("%s: %s: %s", v.cfg.Origin(field), field, problem))
+		v.errs = append(v.errs, fmt.Errorf("%s: %s: %s", v.cfg.Origin(field), field, userinfo.Hide(problem)))
 	}
 }
 

@@ -89,6 +89,26 @@ func TestConfigValidateFindsComponentMistakes(t *testing.T) {
 	}
 }
 
+func TestRefusalsQuoteNoPassword(t *testing.T) {
+	t.Parallel()
+	m := harness.New(t)
+	const address, url = "ann:hunter2@a.test:1", "https://ann:hunter2@a.test"
+	for _, args := range [][]string{
+		{"--endpoint", "https://hunter2@a.test"},
+		{"--secure-port", address},
+		{"--etcd-servers", "https://a.test:2379", url},
+		{"--apiserver-arg", "secure-port=" + address},
+		{"--apiserver-arg", "etcd-servers:" + url},
+		{"--apiserver-arg", "token-auth-file hunter2"},
+		{"--apiserver-arg", "oidc-issuer-url=" + url, "--apiserver-arg", "oidc-client-id=x"},
+		{"--etcd-arg", "listen-client-urls=" + url},
+	} {
+		if result := m.Try(append([]string{"config", "validate"}, args...)...); result.Code != 2 || strings.Contains(result.Stdout+result.Stderr, "hunter2") {
+			t.Errorf("%q: want exit 2 and no password, got %+v", args, result)
+		}
+	}
+}
+
 func TestBrokenComponentsLeaveTheAPIServing(t *testing.T) {
 	t.Parallel()
 	m := harness.New(t)

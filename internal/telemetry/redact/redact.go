@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/master/master/internal/files/configfile"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 	"github.com/master/master/pkg/config"
 )
 
@@ -27,9 +28,7 @@ var (
 	secretName = regexp.MustCompile(`(?i)` + secretWords)
 	// plainWord matches words such as "backup" and "master", which occur all over a log.
 	plainWord = regexp.MustCompile(`^-{0,2}[a-z]{1,12}$`)
-	// userInfo reaches to the last @, because a password that was not escaped can hold anything.
-	userInfo = regexp.MustCompile(`(?s)^(?:[\w+.-]+://)?(.+)@`)
-	urlTail  = regexp.MustCompile(`(https?://[^\s"'\\/?]+)([/?][^\s"'\\]+)`)
+	urlTail   = regexp.MustCompile(`(https?://[^\s"'\\/?]+)([/?][^\s"'\\]+)`)
 	// kubernetesPath matches the paths that are known to hold no credential.
 	kubernetesPath = regexp.MustCompile(`^/(?:apis?|healthz|livez|readyz|version|openapi|metrics|\.well-known)\b[^?]*`)
 )
@@ -89,10 +88,7 @@ func (r *Redactor) Config(cfg *config.Config) *config.Config {
 		}
 	}
 	_ = configfile.Edit(&clean, func(value *string) error {
-		if match := userInfo.FindStringSubmatch(*value); match != nil {
-			*value = strings.Replace(*value, match[1]+"@", r.hide(match[1])+"@", 1)
-		}
-		*value = r.Text(*value)
+		*value = r.Text(userinfo.Replace(*value, r.hide))
 		return nil
 	})
 	_ = configfile.Edit(&clean, func(path *config.Path) error {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 	"github.com/master/master/pkg/config"
 )
 
@@ -23,6 +24,7 @@ func Blame(err error, args config.Args, names ...string) error {
 	if quotedFile.MatchString(err.Error()) {
 		err = errors.New(quotedFile.ReplaceAllString(err.Error(), "$1; the file needs an apiVersion and a kind"))
 	}
+	err = userinfo.HideError(err)
 	blamed := args.Only(names...)
 	if given := withoutDefaults(blamed); len(given) > 0 {
 		blamed = given

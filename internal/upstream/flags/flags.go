@@ -10,6 +10,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/master/master/internal/files/suggest"
+	"github.com/master/master/internal/telemetry/redact/userinfo"
 	"github.com/master/master/pkg/config"
 )
 
@@ -50,7 +51,7 @@ func Set(set *pflag.FlagSet, args config.Args) error {
 		if set.Lookup(arg.Name) == nil {
 			errs = append(errs, fmt.Errorf("%s: unknown flag --%s%s", arg.Origin, arg.Name, suggest.Among(arg.Name, Names(set))))
 		} else if err := set.Set(arg.Name, arg.Value); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", arg.Origin, err))
+			errs = append(errs, fmt.Errorf("%s: %w", arg.Origin, userinfo.HideError(err)))
 		}
 	}
 	return errors.Join(errs...)
