@@ -61,34 +61,36 @@ type index struct {
 	byGeneration map[int64]summary
 }
 
+// add summarizes the nodes that have changed.
+func (x *index) add(nodes []fwk.NodeInfo) {
+	for _, node := range nodes {
+		if _, known := x.byGeneration[node.GetGeneration()]; !known {
+			x.byGeneration[node.GetGeneration()] = summarize(node.GetPods())
+		}
+	}
+}
+
 // search returns the nodes that may have a matching pod, with stand-ins for their pods.
 func (x *index) search(nodes []fwk.NodeInfo, q query) (found []fwk.NodeInfo) {
-	if len(q) == 0 {
-		return nil
-	}
-	x.dropOutdated(nodes)
 	for _, node := range nodes {
-		s, known := x.byGeneration[node.GetGeneration()]
-		if !known {
-			s = summarize(node.GetPods())
-			x.byGeneration[node.GetGeneration()] = s
-		}
-		if q.mayMatch(s.labels) {
-			found = append(found, withPods{node, s.standIns})
+		if pods := x.standIns(node, q); len(pods) > 0 {
+			found = append(found, withPods{node, pods})
 		}
 	}
 	return found
 }
 
-// view returns a node that has as many matching pods as the given one. It does not change the index.
-func (x *index) view(node fwk.NodeInfo, q query) fwk.NodeInfo {
+// standIns returns pods that give the same counts as the node's own. It does not change the index.
+func (x *index) standIns(node fwk.NodeInfo, q query) []fwk.PodInfo {
 	switch s, known := x.byGeneration[node.GetGeneration()]; {
+	case len(q) == 0:
+		return nil
 	case !known:
-		return node
+		return node.GetPods()
 	case q.mayMatch(s.labels):
-		return withPods{node, s.standIns}
+		return s.standIns
 	}
-	return withPods{node, nil}
+	return nil
 }
 
 // dropOutdated forgets old generations once they outnumber the nodes.

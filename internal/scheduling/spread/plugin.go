@@ -8,6 +8,7 @@ package spread
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,7 +41,9 @@ type plugin struct {
 	upstreamPlugin
 	snapshot        fwk.SharedLister
 	defaultSelector func(*corev1.Pod) labels.Selector
-	index           index
+	// defaultConstraints are read only for their topology keys.
+	defaultConstraints []corev1.TopologySpreadConstraint
+	index              index
 	// shown are the nodes that upstream's PreScore sees.
 	shown []fwk.NodeInfo
 }
@@ -56,6 +59,9 @@ func New(ctx context.Context, given runtime.Object, handle fwk.Handle) (fwk.Plug
 		return nil, err
 	}
 	p := &plugin{snapshot: handle.SnapshotSharedLister(), defaultSelector: func(*corev1.Pod) labels.Selector { return labels.Nothing() }}
+	if p.defaultConstraints = args.DefaultConstraints; args.DefaultingType == config.SystemDefaulting {
+		p.defaultConstraints = []corev1.TopologySpreadConstraint{{TopologyKey: corev1.LabelHostname}, {TopologyKey: corev1.LabelTopologyZone}}
+	}
 	// Asking for a lister starts its informer, which upstream does only if it has default constraints.
 	if args.DefaultingType == config.SystemDefaulting || len(args.DefaultConstraints) > 0 {
 		core, apps := handle.SharedInformerFactory().Core().V1(), handle.SharedInformerFactory().Apps().V1()
@@ -86,18 +92,46 @@ func (p *plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *corev1
 		wanted := newQuery(pod.Namespace, p.selectors(pod))
 		state.Write(Name, wanted)
 		// Upstream skips scoring if it sees no node at all.
-		if p.shown = p.index.search(all, wanted); len(p.shown) == 0 {
+		if p.shown = p.nodesToCount(pod, wanted, all, feasible); len(p.shown) == 0 {
 			p.shown = all[:1]
 		}
 	}
 	return p.upstreamPlugin.PreScore(ctx, state, pod, feasible)
 }
 
+// nodesToCount returns the nodes whose pods PreScore must count, and prepares the index for Score.
+func (p *plugin) nodesToCount(pod *corev1.Pod, wanted query, all, feasible []fwk.NodeInfo) []fwk.NodeInfo {
+	if len(wanted) == 0 {
+		return nil
+	}
+	p.index.dropOutdated(all)
+	constraints := pod.Spec.TopologySpreadConstraints
+	if len(constraints) == 0 {
+		constraints = p.defaultConstraints
+	}
+	if !readsDomainCounts(constraints, feasible) {
+		p.index.add(feasible)
+		return nil
+	}
+	p.index.add(all)
+	return p.index.search(all, wanted)
+}
+
+// readsDomainCounts reports whether Score reads what PreScore counts. Score reads a constraint's
+// counts only for a node that has its topology key, and never if that key is the hostname.
+func readsDomainCounts(constraints []corev1.TopologySpreadConstraint, feasible []fwk.NodeInfo) bool {
+	return slices.ContainsFunc(constraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.TopologyKey != corev1.LabelHostname && slices.ContainsFunc(feasible, func(node fwk.NodeInfo) bool {
+			return metav1.HasLabel(node.Node().ObjectMeta, c.TopologyKey)
+		})
+	})
+}
+
 // Score hides the pods of a node that has no matching pod, and shows stand-ins otherwise.
 func (p *plugin) Score(ctx context.Context, state fwk.CycleState, pod *corev1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	stored, _ := state.Read(Name) // there is none for a pod of a group
 	if wanted, ok := stored.(query); ok {
-		node = p.index.view(node, wanted)
+		node = withPods{node, p.index.standIns(node, wanted)}
 	}
 	return p.upstreamPlugin.Score(ctx, state, pod, node)
 }

@@ -57,10 +57,12 @@ func newCluster(t *testing.T, seed uint64) *cluster {
 		// The informers are never started. The test fills their stores.
 		informers: informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(&rest.Config{}), 0),
 	}
+	// In some clusters few nodes have a zone or a rack, so that often no feasible one has.
+	sparse := c.IntN(3) == 0
 	for i := range nodeCount {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{}}}
-		for _, l := range [][2]string{{corev1.LabelHostname, node.Name}, {corev1.LabelTopologyZone, pick(c, "a", "b", "c")}, {"rack", pick(c, "1", "2")}} {
-			if c.IntN(6) > 0 {
+		for _, l := range [][2]string{{corev1.LabelHostname, node.Name}, {corev1.LabelTopologyZone, pick(c, "a", "b", "c", "")}, {"rack", pick(c, "1", "2")}} {
+			if missing := c.IntN(6) == 0; missing == (sparse && l[0] != corev1.LabelHostname) {
 				node.Labels[l[0]] = l[1]
 			}
 		}
@@ -203,6 +205,8 @@ func TestIndexLeavesOutNodesAndStaysSmall(t *testing.T) {
 		c.change(t)
 		all, err := c.snapshot.List()
 		must(t, err)
+		x.dropOutdated(all)
+		x.add(all)
 		if found := x.search(all, query{{newLabel("one", "app", "absent")}}); len(found) > 0 || len(x.byGeneration) > 3*nodeCount {
 			t.Fatalf("it found %d nodes, and has %d entries", len(found), len(x.byGeneration))
 		}

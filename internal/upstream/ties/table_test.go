@@ -115,7 +115,7 @@ var ties = []tie{
 		upstream: names{
 			scheduler + "/framework/plugins/podtopologyspread": {
 				"New", "PodTopologySpread.PreScore", "PodTopologySpread.Score", "PodTopologySpread.initPreScoreState", "PodTopologySpread.buildDefaultConstraints",
-				"countPodsMatchSelector",
+				"countPodsMatchSelector", "systemDefaultConstraints",
 			},
 			scheduler + "/backend/cache": {"cacheImpl.UpdateSnapshot", "Snapshot.AssumePod"},
 		},
