@@ -162,6 +162,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	}
 	defer followCAs(cfg, access.host.Callers)()
 	cacheCertificates(&cfg.Aggregator.GenericConfig.Authentication, cfg.Aggregator.GenericConfig.SecureServing.ClientCA)
+	growStacksEarly(&cfg.Aggregator.GenericConfig.Authentication)
 	serveComponentStatuses(cfg, access.host.EssentialLeaders)
 	fence := newTermFence(self)
 	fence.install(&cfg.Aggregator.GenericConfig.Config)
