@@ -18,7 +18,7 @@ type Tuner struct {
 // NewTuner returns a tuner that does nothing until Run is called.
 func NewTuner() *Tuner { return &Tuner{work: make(chan struct{}, 1)} }
 
-// NoteWork makes timers precise at once, without waiting for the load to show. It does not block.
+// NoteWork makes timers precise at once, and has the tuner look for a surge. It does not block.
 func (t *Tuner) NoteWork() {
 	select {
 	case t.work <- struct{}{}:
@@ -40,9 +40,16 @@ func (t *Tuner) Run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-work:
-			// Further work before the next sample changes nothing, so it need not wake this goroutine.
-			sinceWork, work = 0, nil
+			sinceWork = 0
 			timers.setIdle(false)
+			// A surge would collect ten times before the next sample. Once it is noticed, further
+			// work changes nothing, and need not wake this goroutine.
+			if recent.isSurge() {
+				work = nil
+			} else if soFar := recent.after(readMetric(allocatedBytes) - before); soFar.isSurge() {
+				heap.follow(soFar)
+				work = nil
+			}
 			continue
 		case <-ticker.C:
 		}
