@@ -82,6 +82,8 @@ type SecurePort interface {
 	Holds() bool
 	// NoteOtherServers records whether the cluster lists other API servers.
 	NoteOtherServers(seen bool)
+	// SawOtherServers reports what NoteOtherServers last recorded.
+	SawOtherServers() bool
 }
 
 // Host is what a running process provides to its components.

@@ -178,7 +178,7 @@ func serve(ctx context.Context, opts options.CompletedOptions, attempt *supervis
 	if err != nil {
 		return err
 	}
-	quietHeartbeats(cfg.KubeAPIs, self, func() bool { return socket.port.Holds() && access.host.IsOnlyAPIServer() })
+	quietHeartbeats(cfg.KubeAPIs, self, func() bool { return !socket.port.SawOtherServers() && access.host.IsOnlyAPIServer() })
 	if err := keepEndpoint(cfg.KubeAPIs, socket.port); err != nil {
 		return err
 	}

@@ -36,9 +36,13 @@ var leftovers sync.Map
 // start starts etcd, with a guard in front of it.
 func (s *server) start(cfg *embed.Config, host components.Host) (*running, error) {
 	r := &running{purger: takeOverPurging(cfg, host.EtcdLog)}
-	commits := newCommitter()
+	commits, interceptors := newCommitter(), []grpc.UnaryServerInterceptor{r.guard.intercept}
+	defersRenewals := s.defersRenewals(s.membership().Clustered)
+	if defersRenewals {
+		interceptors = append(interceptors, commits.intercept)
+	}
 	cfg.ServiceRegister = r.clients.add
-	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(r.guard.intercept, commits.intercept))
+	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(interceptors...))
 	err := <-exits.Go(func() (err error) {
 		r.Etcd, err = embed.StartEtcd(cfg)
 		return err
@@ -52,7 +56,7 @@ func (s *server) start(cfg *embed.Config, host components.Host) (*running, error
 		leftovers.Store(host.Process, leftover{failedStart: err})
 		return nil, err
 	}
-	if s.defersRenewals(s.membership().Clustered) {
+	if defersRenewals {
 		commits.attach(r.Server)
 	}
 	files, err := newDataFiles(s.Dir, func() func() {

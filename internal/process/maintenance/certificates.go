@@ -28,24 +28,28 @@ func (m *Maintenance) RotateCertificates() ([]string, error) {
 
 func (m *Maintenance) lifetime() time.Duration { return m.state.Spec().Config.Certificates.Lifetime }
 
-func (m *Maintenance) renewalInterval() time.Duration {
-	return min(maxRenewalInterval, m.lifetime()/30)
+func (m *Maintenance) renewCertificates(ctx context.Context) error {
+	checkPeriodically(ctx, m.lifetime, func() {
+		issuer := m.state.Spec().Issuer()
+		m.state.Problems.Report("certificates", errors.Join(issuer.Renew(), issuer.CheckAuthorities()))
+	})
+	return nil
 }
 
-func (m *Maintenance) renewCertificates(ctx context.Context) error {
+// checkPeriodically calls check as often as the current lifetime needs, until ctx ends.
+func checkPeriodically(ctx context.Context, lifetime func() time.Duration, check func()) {
+	interval := func() time.Duration { return min(maxRenewalInterval, lifetime()/30) }
 	var checked time.Time
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
-		case <-time.After(min(maxRenewalPause, m.renewalInterval())):
+			return
+		case <-time.After(min(maxRenewalPause, interval())):
 		}
-		if time.Since(checked) < m.renewalInterval() {
-			continue
+		if time.Since(checked) >= interval() {
+			checked = time.Now()
+			check()
 		}
-		checked = time.Now()
-		issuer := m.state.Spec().Issuer()
-		m.state.Problems.Report("certificates", errors.Join(issuer.Renew(), issuer.CheckAuthorities()))
 	}
 }
 

@@ -72,7 +72,10 @@ func (p *Port) Inherit(address string) bool {
 
 // Holds reports whether callers wait for this server while it restarts. They do not if
 // another server can answer, because a refusal sends a load balancer there at once.
-func (p *Port) Holds() bool { return !p.othersSeen.Load() && !p.OthersConfigured() }
+func (p *Port) Holds() bool { return !p.SawOtherServers() && !p.OthersConfigured() }
+
+// SawOtherServers reports what NoteOtherServers last recorded.
+func (p *Port) SawOtherServers() bool { return p.othersSeen.Load() }
 
 // NoteOtherServers records whether the cluster lists API servers besides this one.
 func (p *Port) NoteOtherServers(seen bool) { p.othersSeen.Store(seen) }
