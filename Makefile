@@ -14,6 +14,8 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' 2>/dev/null | sed 's/^v
 STAMP := $(if $(filter-out 0.0.0,$(VERSION)),-X github.com/master/master/internal/upstream/version.release=v$(VERSION))
 DIST ?= dist
 STAGE := $(DIST)/linux-$(ARCH)
+# The file is not named default.pgo, because Go would apply that to every build of master, which could then not share the tests' build cache.
+PGO_FILE := cmd/master/release.pgo
 
 # These packages import nothing from k8s.io/kubernetes, which makes -race affordable.
 RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/pacing
@@ -21,7 +23,7 @@ RACE_PACKAGES := ./internal/supervisor ./internal/election ./internal/election/p
 # These system tests take minutes each, or first build programs that do. `make soak` runs them.
 LONG_SYSTEM_TESTS := ^Test(BuiltinAddons|Kine.*|Kubeadm|Migration|SplitToAnotherHost)$$
 
-.PHONY: build run test test-unit test-system conformance soak soak-faults soak-system bench lint generate promises dist package
+.PHONY: build run test test-unit test-system test-dist conformance soak soak-faults soak-system bench pgo lint generate promises dist dist-binary package
 
 build:
 	@test -x bin/master || echo "The first build compiles Kubernetes: up to 15 minutes on 2 cores."
@@ -44,6 +46,13 @@ test:
 test-system:
 	go test -vet=off -tags system -count 1 -p 1 -parallel 3 -timeout 45m -skip '$(LONG_SYSTEM_TESTS)' ./test/system/... ./test/conformance
 
+# Runs the end-to-end and system tests against a binary that is built as a release is.
+test-dist: export MASTER_TEST_BINARY := $(CURDIR)/bin/release/master
+test-dist:
+	$(MAKE) dist-binary STAGE=bin/release
+	go test -vet=off -count 1 -parallel 3 -timeout 30m ./test/e2e
+	$(MAKE) test-system
+
 # Runs Kubernetes' conformance suite, or the tests whose names match FOCUS. ARGS=-keep leaves the cluster up.
 conformance: export FOCUS ?= .
 conformance:
@@ -58,9 +67,14 @@ soak-faults:
 soak-system:
 	go test -vet=off -tags system -count 1 -parallel 3 -timeout 1h -run '$(LONG_SYSTEM_TESTS)' -v ./test/system
 
-# Benchmarks master against the stock programs, and puts the figures in the manual. Run nothing else meanwhile.
+# Benchmarks the release's binary against the stock programs, and puts the figures in the manual. Run nothing else meanwhile.
 bench:
-	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench -page "$(CURDIR)/docs/performance.md" $(ARGS)
+	$(MAKE) dist-binary STAGE=bin/release
+	go test -vet=off -tags bench -count 1 -timeout 3h -v ./test/bench -binary "$(CURDIR)/bin/release/master" -page "$(CURDIR)/docs/performance.md" $(ARGS)
+
+# Records the CPU profile that guides the release's build. Run it after an upgrade of Kubernetes, etcd or Go.
+pgo:
+	go test -vet=off -tags bench -count 1 -timeout 30m -run TestRecordProfile ./test/bench -pgo-file "$(CURDIR)/$(PGO_FILE)"
 
 # Generates the configuration's reference and schema.
 generate:
@@ -70,10 +84,12 @@ generate:
 promises: generate
 	go test -vet=off -count 1 -run TestPromisesAreKept ./test/e2e -add-promises
 
-# A static build cannot reuse the build cache, so the first one compiles Kubernetes again.
-dist:
-	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w $(STAMP)' -o "$(STAGE)/master" ./cmd/master
+dist: dist-binary
 	$(MAKE) package
+
+# This build is static and profile-guided. It cannot reuse the build cache, so the first one compiles Kubernetes again.
+dist-binary:
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -pgo=$(PGO_FILE) -ldflags='-s -w $(STAMP)' -o "$(STAGE)/master" ./cmd/master
 
 # Packs the binary in $(STAGE), and writes what the Containerfile adds to it. The completions come from the binary built for this host.
 package: build $(NFPM)

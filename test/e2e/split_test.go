@@ -54,7 +54,7 @@ func (o operator) run(block, stockProgram string) (output string) {
 			line += " --program " + harness.Build(o.t, stockProgram)
 		}
 		shell := exec.Command("sh", "-c", line)
-		shell.Env = append(o.master.Command().Env, "PATH="+filepath.Join(harness.Root(), "bin")+":"+os.Getenv("PATH"))
+		shell.Env = append(o.master.Command().Env, "PATH="+filepath.Dir(harness.Build(o.t, harness.MasterProgram))+":"+os.Getenv("PATH"))
 		result := harness.Finish(o.t, shell)
 		if result.Code != 0 {
 			o.t.Fatalf("%s: %+v", line, result)

@@ -47,11 +47,15 @@ func KubernetesVersion(t testing.TB) string {
 }
 
 // Build returns the path of a program. It is built once in a test run, into
-// bin/, where the go command leaves an up-to-date one alone.
+// bin/, where the go command leaves an up-to-date one alone. If MASTER_TEST_BINARY
+// is set, that path stands for master.
 func Build(t testing.TB, program string) string {
 	t.Helper()
 	if filepath.IsAbs(program) {
 		return program // it is installed
+	}
+	if released := os.Getenv("MASTER_TEST_BINARY"); released != "" && program == MasterProgram {
+		return released
 	}
 	Must(t, statSources())
 	build, _ := builds.LoadOrStore(program, sync.OnceValues(func() (string, error) {
