@@ -48,7 +48,10 @@ func inTurns(t *testing.T, sides []side, workload func(t *testing.T, s side, rec
 	for range *runs {
 		for _, s := range sides {
 			t.Run(s.name, func(t *testing.T) {
-				workload(t, s, func(figure string, value float64) { results.Add(figure, s.name, value) })
+				workload(t, s, func(figure string, value float64) {
+					t.Logf("%s: %.4g", figure, value)
+					results.Add(figure, s.name, value)
+				})
 			})
 		}
 	}

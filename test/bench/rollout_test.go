@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
@@ -36,10 +37,22 @@ func simulateNodes(t *testing.T, m *harness.Master, count int) {
 	nodes.StartReady("simulated-nodes", "--config", settings, "--simulated-nodes", fmt.Sprint(count), "--kubeconfig", m.AdminKubeconfig())
 }
 
+// awaitBound watches through the typed client, which asks for protobuf. With JSON, the watch
+// would take a sixth of a core from what is being measured.
 func awaitBound(t *testing.T, client kubernetes.Interface, selector string, count int) {
-	pods := cache.NewFilteredListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceDefault, func(options *metav1.ListOptions) {
+	typed := client.CoreV1().Pods(metav1.NamespaceDefault)
+	bound := func(options metav1.ListOptions) metav1.ListOptions {
 		options.LabelSelector, options.FieldSelector = selector, "spec.nodeName!="
-	})
+		return options
+	}
+	pods := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return typed.List(ctx, bound(options))
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return typed.Watch(ctx, bound(options))
+		},
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 	defer cancel()
 	_, err := watchtools.UntilWithSync(ctx, pods, &corev1.Pod{}, nil, func(event watch.Event) (bool, error) {
