@@ -72,7 +72,7 @@ func TestAtRest(t *testing.T) {
 		t.Helper()
 		harness.Eventually(t, fmt.Sprint("the timers' slack to be wide: ", wide), func() error {
 			text, err := slack()
-			return harness.Unless(os.IsPermission(err) || err == nil && (text == "50000000") == wide, "it is %s: %v", text, err)
+			return harness.Unless(os.IsPermission(err) || err == nil && (text == "80000000") == wide, "it is %s: %v", text, err)
 		})
 	}
 	t.Log("timers are slack until there is work")

@@ -9,8 +9,8 @@ import (
 
 const (
 	// idlePercent is GOGC while idle. An idle master allocates so little that it still collects
-	// only about twice a minute.
-	idlePercent = 25
+	// only two or three times a minute.
+	idlePercent = 20
 	// briefPercent is GOGC for a start and for other brief work. With more room, the objects that
 	// outlive the work are scattered over more pages, which Go can then never return.
 	briefPercent = 40

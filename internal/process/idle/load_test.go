@@ -14,9 +14,9 @@ func TestCollectorFollowsTheLoad(t *testing.T) {
 		samplesMiB []int64
 		want       []int
 	}{
-		{"a start and a small rollout", 100, []int64{400, 30, 150, 2, 2, 2, 20}, []int{40, 40, 40, 40, 40, 25, 40}},
+		{"a start and a small rollout", 100, []int64{400, 30, 150, 2, 2, 2, 20}, []int{40, 40, 40, 40, 40, 20, 40}},
 		{"steady moderate work", 100, slices.Repeat([]int64{30}, 100), slices.Concat(slices.Repeat([]int{40}, 14), slices.Repeat([]int{100}, 86))},
-		{"a surge with a pause", 160, []int64{400, 400, 400, 0, 400, 0, 0, 0}, []int{40, 200, 200, 200, 200, 200, 200, 25}},
+		{"a surge with a pause", 160, []int64{400, 400, 400, 0, 400, 0, 0, 0}, []int{40, 200, 200, 200, 200, 200, 200, 20}},
 		{"a surge that ebbs in a large cluster", 2000, []int64{5000, 16, 16, 16, 16, 16, 16, 16}, []int{100, 100, 100, 100, 100, 100, 100, 40}},
 	} {
 		var recent load

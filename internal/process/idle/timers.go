@@ -13,8 +13,9 @@ import (
 
 const (
 	// idleSlack is how late the kernel may fire a timer while the process is idle. Upstream has
-	// hundreds of periodic timers, and the slack lets one wake-up serve many of them.
-	idleSlack = 50 * time.Millisecond
+	// hundreds of periodic timers, and the slack lets one wake-up serve many of them. It stays below
+	// etcd's heartbeat interval, because a leader warns when a heartbeat is that late.
+	idleSlack = 80 * time.Millisecond
 	// maxPasses bounds the search for threads that were created during a pass.
 	maxPasses = 5
 )
