@@ -62,7 +62,11 @@ func newCluster(t *testing.T, seed uint64) *cluster {
 	for i := range nodeCount {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{}}}
 		for _, l := range [][2]string{{corev1.LabelHostname, node.Name}, {corev1.LabelTopologyZone, pick(c, "a", "b", "c", "")}, {"rack", pick(c, "1", "2")}} {
-			if missing := c.IntN(6) == 0; missing == (sparse && l[0] != corev1.LabelHostname) {
+			present := c.IntN(6) > 0
+			if sparse && l[0] != corev1.LabelHostname {
+				present = !present
+			}
+			if present {
 				node.Labels[l[0]] = l[1]
 			}
 		}
